@@ -1,0 +1,2 @@
+from .errors import InputError as InputError
+from .status import Status as Status

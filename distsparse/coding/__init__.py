@@ -1,0 +1,1 @@
+"""ℓ1 problems: dictionaries, pricing, the active-set solver and class residuals."""

@@ -1,0 +1,1 @@
+"""The public functions and scikit-learn classes: validate once, then call down."""

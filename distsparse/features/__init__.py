@@ -1,0 +1,1 @@
+"""Scaling, reductions, image preparation and shifts."""

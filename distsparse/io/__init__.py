@@ -1,0 +1,1 @@
+"""Users' files as data sets, and the zarr stores with their schemas."""

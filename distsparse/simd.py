@@ -1,0 +1,143 @@
+"""Fixed-width vectors for compiled kernels.
+
+Numba keeps an accumulator in registers only if its width is known when it compiles. These are
+LLVM's generic vectors, which it splits or joins to fit whatever processor it compiles for.
+Arrays must be C-contiguous, offsets count elements from the array's start, and nothing is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_FLAGS = ("contract",)
+
+
+class Vector(types.Type):
+    """The Numba type of `lanes` numbers that are held and computed together."""
+
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        self.dtype = dtype
+        self.lanes = lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any) -> Any:
+    start = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(start, [offset]), to.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    return builder.shuffle_vector(vector, vector, order)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`array.flat[offset : offset + lanes]` as a vector; `lanes` is a constant."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        held = context.get_value_type(vector)
+        return builder.load(_address(context, builder, array, *args[:2], held), align=1)
+
+    return vector(array, types.intp, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write `vector` to `array.flat[offset:]`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, array, *args[:2], args[2].type), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.intp, vector), build) if array.dtype == vector.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """`value` in every lane, in its own type; `lanes` is a constant."""
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * vector.lanes)
+
+    return vector(vector.dtype, lanes), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a floating-point vector's lanes, whose count is a power of two."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value, half = args[0], vector.lanes // 2
+        while half:
+            low = _shuffle(builder, value, list(range(half)))
+            value = builder.fadd(low, _shuffle(builder, value, list(range(half, 2 * half))))
+            half //= 2
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), build
+
+
+def _greater(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+    compare = builder.fcmp_ordered if isinstance(dtype, types.Float) else builder.icmp_signed
+    return compare(">", left, right)
+
+
+@intrinsic
+def greater_bits(_: Any, left: Any, right: Any) -> Any:
+    """An integer whose bit i says whether `left[i] > right[i]`, for up to 32 lanes."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.bitcast(_greater(builder, left.dtype, *args), ir.IntType(left.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, left), build
+
+
+def _lanewise(emit: Callable[[Any, Any, Any, Any], Any]) -> Any:
+    """An intrinsic of two equal vectors, from `emit(builder, dtype, left, right)`."""
+
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        return left(left, left), lambda _, builder, __, args: emit(builder, left.dtype, *args)
+
+    return operation
+
+
+def _define_operator(python_operator: Any, in_place: Any, instruction: str) -> None:
+    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return getattr(builder, f"f{instruction}")(left, right, flags=_FLAGS)
+        return getattr(builder, instruction)(left, right)
+
+    operation = _lanewise(emit)
+
+    def resolve(left: Any, right: Any) -> Any:
+        return (lambda left, right: operation(left, right)) if isinstance(left, Vector) else None
+
+    for spelling in (python_operator, in_place):
+        overload(spelling, strict=False)(resolve)
+
+
+_define_operator(operator.add, operator.iadd, "add")
+_define_operator(operator.sub, operator.isub, "sub")
+_define_operator(operator.mul, operator.imul, "mul")
+
+maximum = _lanewise(lambda build, dtype, a, b: build.select(_greater(build, dtype, a, b), a, b))
+minimum = _lanewise(lambda build, dtype, a, b: build.select(_greater(build, dtype, a, b), b, a))

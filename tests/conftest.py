@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The folder of public data sets that DISTSPARSE_DATA names; without it, the test skips."""
+    folder = os.environ.get("DISTSPARSE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("DISTSPARSE_DATA names no folder of data sets")
+    return Path(folder)
