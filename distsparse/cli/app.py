@@ -1,0 +1,66 @@
+"""The `distsparse` command: finds the subcommands, and turns failures into exit statuses."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from distsparse.cli import commands
+from distsparse.errors import InputError
+
+FAILED = 1
+BAD_INPUT = 2
+
+
+def build_app() -> App:
+    app = App(
+        name="distsparse",
+        help="Label high-dimensional data from few examples.",
+        version=lambda: version("distsparse"),
+        default_parameter=Parameter(negative=()),
+        help_format="plaintext",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{module.name}")
+        app.command(getattr(command, module.name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0 done, 2 bad input or usage, 1 otherwise.
+
+    A command may return a status of its own. What the package logs at INFO goes to standard error.
+    """
+    logger = logging.getLogger("distsparse")
+    handler, level = _StandardError(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        return build_app()(arguments, exit_on_error=False) or 0
+    except CycloptsError:  # cyclopts has printed it.
+        return BAD_INPUT
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except OSError as error:
+        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
+        return FAILED
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class _StandardError(logging.Handler):
+    """Looks standard error up for each line, since a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
