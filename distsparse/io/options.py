@@ -1,0 +1,110 @@
+"""The options that say how to read a user's files. Importing them loads nothing heavy."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from distsparse.errors import InputError
+
+_CHOICES = {
+    "samples_in": (None, "rows", "columns"),
+    "decimal": (None, "point", "comma"),
+    "pixel_order": (None, "rows", "columns"),
+    "on_invalid": ("refuse", "skip"),
+}
+
+
+@Parameter(name="*", group=Group("Reading"))
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read an input. Whatever is left out is worked out from the file, or asked for.
+
+    Parameters
+    ----------
+    label_column
+        The column of labels: its name, its number from 1, "first", "last" or "none".
+    id_column
+        The column that names the samples, given in the same way.
+    ignore_columns
+        Columns to leave out, separated by commas.
+    samples_in
+        Whether each row or each column of a table is a sample.
+    header
+        Whether a table's first row names its columns.
+    decimal
+        The decimal mark of a table in which 1,234 or 1.234 could be read either way.
+    labels
+        A file of ids and labels. It overrides the input's own labels.
+    unlabeled
+        The label that means "no label", such as -1. "none" says that every label is a class.
+    features
+        The array, sheet or layer to read from a file that holds several.
+    image_shape
+        The shape of each sample, such as 28x28, where a file stores it as a flat row.
+    pixel_order
+        Whether flat images run along rows, or down columns (the default for MATLAB files).
+    resize
+        The size to bring every image to, as HEIGHTxWIDTH.
+    on_invalid
+        What to do about samples with missing or infinite values.
+    """
+
+    label_column: str | None = None
+    id_column: str | None = None
+    ignore_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
+    samples_in: Literal["rows", "columns"] | None = None
+    header: bool | None = None
+    decimal: Literal["point", "comma"] | None = None
+    labels: str | None = None
+    unlabeled: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    features: str | None = None
+    image_shape: str | None = None
+    pixel_order: Literal["rows", "columns"] | None = None
+    resize: str | None = None
+    on_invalid: Literal["refuse", "skip"] = "refuse"
+
+    def __post_init__(self) -> None:
+        # Python callers pass numbers, tuples and paths. One spelling keeps a job's identity stable.
+        for name, spell in _SPELLINGS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, spell(value))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                allowed = " or ".join(choice for choice in choices if choice)
+                raise InputError(f"--{name.replace('_', '-')} must be {allowed}, not {value!r}.")
+        if self.resize and len(parse_shape(self.resize)) != 2:
+            raise InputError(f"--resize takes a height and a width, as in 32x32: {self.resize}.")
+
+
+def parse_shape(shape: Any) -> tuple[int, ...]:
+    """The sizes in "28x28", (28, 28) or 150."""
+    text = "x".join(map(str, shape)) if isinstance(shape, tuple | list) else str(shape)
+    sizes = [size.strip() for size in re.split("[xX×,]", text)]
+    if not all(size.isdecimal() and int(size) > 0 for size in sizes):
+        raise InputError(f"{text!r} is not a shape. Write positive sizes, as in 28x28.")
+    return tuple(map(int, sizes))
+
+
+def _spell_shape(shape: Any) -> str:
+    return "x".join(map(str, parse_shape(shape)))
+
+
+def _spell_columns(columns: Any) -> tuple[str, ...]:
+    lists = columns if isinstance(columns, tuple | list) else [columns]
+    return tuple(name.strip() for names in lists for name in str(names).split(",") if name.strip())
+
+
+_SPELLINGS: dict[str, Any] = {
+    "label_column": str,
+    "id_column": str,
+    "ignore_columns": _spell_columns,
+    "labels": os.fspath,
+    "unlabeled": str,
+    "image_shape": _spell_shape,
+    "resize": _spell_shape,
+}
+
+DEFAULT_OPTIONS = ReadOptions()
