@@ -1,0 +1,70 @@
+"""What a format's reader is asked for, and what it hands back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from distsparse.io import rows
+from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+
+Role = Literal["train", "queries", "cluster", "data"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The form of the training samples, which queries are brought to. It round-trips as JSON."""
+
+    shape: Sequence[int]
+    feature_names: Sequence[str] | None = None
+    label_column: str | None = None
+    id_column: str | None = None
+    dtype: str = "float64"
+    resize: str | None = None
+    first_index: int = 1  # The number of the first feature in a libsvm file.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))
+
+
+@dataclass
+class Contents:
+    """One input as its format gives it, before labels are joined and samples are shaped."""
+
+    format: str
+    data: Any  # A NumPy array, a SciPy CSR array or `Rows`, with samples first.
+    labels: np.ndarray | None = None
+    labeled: np.ndarray | None = None
+    ids: np.ndarray | None = None  # None numbers the samples from `first_id`.
+    feature_names: np.ndarray | None = None
+    label_column: str | None = None
+    id_column: str | None = None
+    first_id: int = 0
+    first_index: int = 1
+    pixel_order: Literal["rows", "columns"] = "rows"
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """The file that --labels names. Without ids, its labels are in the samples' order."""
+
+    location: str
+    labels: np.ndarray
+    ids: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    location: str
+    options: ReadOptions = DEFAULT_OPTIONS
+    role: Role = "data"
+    like: Layout | None = None
+    label_file: LabelFile | None = None
+    # Where the blocks of a format that reads only from start to end are put.
+    collect: Callable[[Iterable[np.ndarray]], Any] = rows.collect
+
+    @property
+    def needs_own_labels(self) -> bool:
+        return self.role in ("train", "cluster") and self.label_file is None

@@ -1,0 +1,182 @@
+"""Any supported input as one kind of xarray data set.
+
+It has `data(sample, ...)`, lazy where the source allows, and the coordinate `sample`. With labels
+it has `label(sample)` and the mask `labeled(sample)`. Named columns are the coordinate `feature`.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.io import formats, rows, stores
+from distsparse.io.contents import Contents, Layout, Request, Role
+from distsparse.io.fingerprints import fingerprint
+from distsparse.io.formats.memory import read_object
+from distsparse.io.labels import settle_labels
+from distsparse.io.limits import MAX_TEXT_LENGTH, check_shape
+from distsparse.io.names import counted, quoted
+from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.io.samples import is_sparse, labels_of
+from distsparse.io.shaping import describe_shape, shape_samples
+
+__all__ = ["Layout", "as_dataset", "describe", "fingerprint", "layout", "open_dataset"]
+
+logger = logging.getLogger(__name__)
+
+_CLASSES_SHOWN = 12
+
+
+def open_dataset(
+    source: Any,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    role: Role = "data",
+    like: xr.Dataset | Layout | None = None,
+    quiet: bool = False,
+    collect: Callable[[Iterable[np.ndarray]], Any] = rows.collect,
+) -> xr.Dataset:
+    """Open a file, folder or URL in any supported format, and log what was understood.
+
+    Parameters
+    ----------
+    source
+        A path or URL, an xarray data set, a DataFrame, or an array with samples first.
+    options
+        How to read it.
+    role
+        "train" and "cluster" need labels from two classes; "queries" and "data" need none.
+    like
+        The training data, or its layout. Columns are matched to it by name, and shapes must agree.
+    quiet
+        Whether to keep the summary out of the log.
+    collect
+        Joins the blocks of a format that can only be read from start to end.
+    """
+    on_disk = isinstance(source, str | os.PathLike)
+    request = Request(
+        stores.absolute(source) if on_disk else f"the given {type(source).__name__}",
+        options,
+        role,
+        layout(like) if isinstance(like, xr.Dataset) else like,
+        formats.read_label_file(options),
+        collect,
+    )
+    contents = formats.read_location(request) if on_disk else read_object(source, request)
+    return as_dataset(contents, request, quiet=quiet)
+
+
+def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> xr.Dataset:
+    """Check what a reader found, settle its labels and shape, and wrap it for xarray."""
+    _check_contents(contents, request)
+    settle_labels(contents, request)
+    shape_samples(contents, request)
+
+    data, source = contents.data, rows.as_rows(contents.data)
+    variables: dict[str, Any] = {
+        "data": (
+            sample_dimensions(data.shape),
+            data if isinstance(data, np.ndarray) else rows.LazyArray(source),
+        )
+    }
+    if contents.labels is not None:
+        variables |= {"label": ("sample", contents.labels), "labeled": ("sample", contents.labeled)}
+    numbers = pd.RangeIndex(contents.first_id, contents.first_id + len(source))
+    coordinates = {"sample": numbers if contents.ids is None else contents.ids}
+    if contents.feature_names is not None and data.shape[1:] == contents.feature_names.shape:
+        coordinates["feature"] = contents.feature_names
+    attributes = {
+        "source": request.location,
+        "format": contents.format,
+        "label_column": contents.label_column,
+        "id_column": contents.id_column,
+        "resize": request.options.resize,
+        "first_index": contents.first_index,
+        "notes": contents.notes,
+        "block_rows": source.block_rows,
+        "shared": source.shared,
+        "sparse": source.sparse,
+    }
+    dataset = xr.Dataset(variables, coordinates, attributes)
+    if not quiet and logger.isEnabledFor(logging.INFO):
+        logger.info(describe(dataset))
+    return dataset
+
+
+def sample_dimensions(shape: tuple[int, ...]) -> tuple[str, ...]:
+    if len(shape) == 2:
+        return ("sample", "feature")
+    if len(shape) == 3 or (len(shape) == 4 and shape[3] <= 4):
+        return ("sample", "y", "x", "channel")[: len(shape)]
+    return ("sample", *(f"axis_{axis}" for axis in range(len(shape) - 1)))
+
+
+def layout(dataset: xr.Dataset) -> Layout:
+    """What queries must agree with to be classified against `dataset`."""
+    names = dataset["feature"].to_numpy() if "feature" in dataset.coords else None
+    return Layout(
+        shape=dataset["data"].shape[1:],
+        feature_names=None if names is None else [str(name) for name in names],
+        label_column=dataset.attrs.get("label_column"),
+        id_column=dataset.attrs.get("id_column"),
+        dtype=dataset["data"].dtype.name,
+        resize=dataset.attrs.get("resize"),
+        first_index=dataset.attrs.get("first_index", 1),
+    )
+
+
+def describe(dataset: xr.Dataset) -> str:
+    """What was understood: samples, features, the id and label columns, and the classes."""
+    attributes, (n_samples, *shape) = dataset.attrs, dataset["data"].shape
+    facts = [counted(n_samples, "sample")]
+    if 0 not in shape:
+        facts[0] += f" of {describe_shape(shape)}{', sparse' if is_sparse(dataset) else ''}"
+    for role in ("id", "label"):
+        if name := attributes.get(f"{role}_column"):
+            facts.append(f"{role}s in {f'column {name}' if name.isdecimal() else quoted(name)}")
+    lines = [f"Read {attributes['source']} ({attributes['format']}): {'; '.join(facts)}"]
+    labels, labeled = labels_of(dataset)
+    if labels is None:
+        lines.append("No labels")
+    else:
+        counts = pd.Series(labels[labeled]).value_counts().sort_index()
+        shown = [
+            f"{quoted(name)[1:-1]} ({count:,})"
+            for name, count in counts.head(_CLASSES_SHOWN).items()
+        ]
+        shown += ["..."] * (len(counts) > _CLASSES_SHOWN)
+        unlabeled = "" if labeled.all() else f"; {(~labeled).sum():,} unlabelled"
+        lines.append(f"{counted(len(counts), 'class')}: {', '.join(shown)}{unlabeled}")
+    return "\n  ".join([*lines, *attributes.get("notes", ())])
+
+
+def _check_contents(contents: Contents, request: Request) -> None:
+    place, data = request.location, contents.data
+    if data.dtype.kind not in "biuf":
+        raise InputError(f"{place} holds values of type {data.dtype}; real numbers are needed.")
+    if data.ndim < 2:
+        raise InputError(
+            f"{place} holds an array of shape {data.shape}; it needs one row for each sample."
+        )
+    check_shape(place, data.shape)
+    # The labels of a graph's vertices need no features.
+    if 0 in data.shape and request.role != "cluster":
+        raise InputError(f"{place} has no numeric features.")
+    for name, values in (("labels", contents.labels), ("ids", contents.ids)):
+        if values is not None and values.shape != data.shape[:1]:
+            raise InputError(
+                f"{place} has {counted(data.shape[0], 'sample')}, but {name} of shape "
+                f"{values.shape}."
+            )
+    if contents.ids is not None and contents.ids.dtype == object:
+        longest = max(map(str, contents.ids), key=len)
+        if len(longest) > MAX_TEXT_LENGTH:
+            raise InputError(
+                f"{place} has an id of {len(longest):,} characters, {quoted(longest)}; the limit "
+                f"is {MAX_TEXT_LENGTH:,}. Name the ids with --id-column, or give it none."
+            )

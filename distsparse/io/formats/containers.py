@@ -1,0 +1,182 @@
+"""Finding the samples, labels, ids and feature names among a file's named arrays."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distsparse.errors import InputError
+from distsparse.io.contents import Contents, Request
+from distsparse.io.labels import as_text
+from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
+
+_DATA_NAMES = {"data", "x", "images", "features", "fea"}
+_FEATURE_NAMES = {"feature", "featurenames", "genes", "columns"}
+_PART = re.compile("train|test", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Container:
+    """Named arrays whose shapes are known before any is read."""
+
+    format: str
+    shapes: Mapping[str, tuple[int, ...]]
+    load: Callable[[str], np.ndarray]
+    # Opens an array as samples; the flag says that they lie along its last axis.
+    open_samples: Callable[[str, bool], Any]
+
+
+def read_container(container: Container, request: Request) -> Contents:
+    shapes = container.shapes
+    key = _data_key(shapes, request)
+    label_key = _label_key(shapes, key, request)
+    samples_last = _samples_are_last(container, key, label_key, request)
+    shape = shapes[key][-1:] + shapes[key][:-1] if samples_last else shapes[key]
+    check_shape(f"{request.location}, array {quoted(key)},", shape)
+
+    def vector(name: str) -> np.ndarray:
+        check_unpacked(f"{request.location}, array {quoted(name)},", shapes[name], float)
+        values = container.load(name)
+        return values.ravel() if _length(values.shape) else _from_one_hot(values)
+
+    contents = Contents(container.format, container.open_samples(key, samples_last))
+    if len(shapes) > 2:
+        contents.notes.append(f"Samples from the array {quoted(key)}")
+    if label_key:
+        contents.labels, contents.label_column = vector(label_key), label_key
+        if shapes.get("labeled") == shape[:1]:
+            contents.labeled = vector("labeled").astype(bool)
+    if id_key := _id_key(shapes, shape[0], label_key, request):
+        ids = vector(id_key)
+        contents.ids, contents.id_column = ids if ids.dtype.kind in "iu" else texts(ids), id_key
+    for name in shapes:
+        if letters_of(name) in _FEATURE_NAMES and (_length(shapes[name]),) == shape[1:]:
+            contents.feature_names = texts(vector(name))
+    return contents
+
+
+def texts(values: np.ndarray) -> np.ndarray:
+    return np.array([as_text(value) for value in values.tolist()], dtype=object)
+
+
+def _length(shape: tuple[int, ...]) -> int | None:
+    """The length of a vector, which MATLAB stores as one row or column; None for other shapes."""
+    return max(shape) if shape and max(shape) == math.prod(shape) else None
+
+
+def _from_one_hot(values: np.ndarray) -> np.ndarray:
+    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        return values.argmax(axis=1)
+    return values
+
+
+def _kind_and_part(name: str) -> tuple[str, str]:
+    """("x", "train") for "x_train" and for "trainX"."""
+    part = _PART.search(name)
+    return letters_of(_PART.sub("", name.rpartition("/")[2])), part[0].lower() if part else ""
+
+
+def _data_key(shapes: Mapping[str, tuple[int, ...]], request: Request) -> str:
+    if wanted := request.options.features:
+        if wanted in shapes:
+            return wanted
+        if request.role != "queries":
+            raise InputError(
+                f"{request.location} has no array {quoted(wanted)}. It has {listed(shapes, 20)}."
+            )
+    tables = [name for name, shape in shapes.items() if len(shape) > 1]
+    candidates = (
+        [name for name in tables if _kind_and_part(name)[0] in _DATA_NAMES]
+        or [name for name in tables if not _length(shapes[name])]
+        or tables
+    )
+    part = {"train": "train", "queries": "test"}.get(request.role)
+    candidates = [name for name in candidates if _kind_and_part(name)[1] == part] or candidates
+    if not candidates:
+        raise InputError(
+            f"{request.location} has no array with a row for each sample. Its arrays are: "
+            f"{listed(shapes, 20) or 'none'}."
+        )
+    if len(candidates) > 1:
+        raise InputError(
+            f"{request.location} holds several arrays that could be the samples: "
+            f"{listed(candidates, 20)}. Choose one with --features."
+        )
+    return candidates[0]
+
+
+def _named_key(shapes: Mapping[str, tuple[int, ...]], wanted: str, request: Request) -> str | None:
+    if wanted not in shapes and request.role != "queries" and request.label_file is None:
+        raise InputError(
+            f"{request.location} has no array {quoted(wanted)}. It has {listed(shapes, 20)}."
+        )
+    return wanted if wanted in shapes else None
+
+
+def _label_key(shapes: Mapping[str, tuple[int, ...]], key: str, request: Request) -> str | None:
+    wanted = request.options.label_column
+    if wanted == "none":
+        return None
+    if wanted and (named := _named_key(shapes, wanted, request)):
+        return named
+    part = _kind_and_part(key)[1]
+    others = [name for name in shapes if name != key and _kind_and_part(name)[1] == part]
+    fitting = [
+        name for name in others if _length(shapes[name]) in (shapes[key][0], shapes[key][-1])
+    ]
+    named_so = [name for name in others if may_name_labels(_kind_and_part(name)[0])]
+    candidates = [name for name in named_so if name in fitting] or named_so
+    if not candidates and request.needs_own_labels:
+        candidates = [
+            name
+            for name in fitting
+            if not names_ids(name) and letters_of(name) not in _FEATURE_NAMES
+        ]
+    if len(candidates) > 1 and request.label_file is None:
+        raise InputError(
+            f"{request.location} holds several arrays that could be the labels: "
+            f"{listed(candidates, 20)}. Choose one with --label-column."
+        )
+    return candidates[0] if candidates else None
+
+
+def _id_key(
+    shapes: Mapping[str, tuple[int, ...]], n_samples: int, label_key: str | None, request: Request
+) -> str | None:
+    if wanted := request.options.id_column:
+        return None if wanted == "none" else _named_key(shapes, wanted, request)
+    fitting = (name for name, shape in shapes.items() if _length(shape) == n_samples)
+    return next((name for name in fitting if name != label_key and names_ids(name)), None)
+
+
+def _samples_are_last(
+    container: Container, key: str, label_key: str | None, request: Request
+) -> bool:
+    if request.options.samples_in:
+        return request.options.samples_in == "columns"
+    shape = container.shapes[key]
+    if label_key is None:
+        like = tuple(request.like.shape) if request.like else None
+        return like == shape[:-1] and like != shape[1:]
+    label_shape = container.shapes[label_key]
+    n_labels = _length(label_shape) or next(iter(label_shape), 1)
+    if n_labels not in (shape[0], shape[-1]):
+        raise InputError(
+            f"{request.location} has {counted(n_labels, 'label')} in {quoted(label_key)}, but "
+            f"{quoted(key)} has the shape {shape}."
+        )
+    return n_labels != shape[0]
+
+
+def samples_first(array: Any, samples_last: bool) -> Any:
+    """An array that is in memory, with its samples along the first axis."""
+    if hasattr(array, "nnz"):
+        from scipy.sparse import csr_array
+
+        return csr_array(array.T if samples_last else array)
+    array = np.moveaxis(array, -1, 0) if samples_last else array
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")

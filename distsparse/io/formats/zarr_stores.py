@@ -1,0 +1,100 @@
+"""zarr inputs: our data set store, and other programs' stores."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from distsparse.io import stores
+from distsparse.io.contents import Contents, Request
+from distsparse.io.files import reading
+from distsparse.io.formats.containers import Container, read_container, samples_first
+from distsparse.io.formats.memory import read_xarray
+from distsparse.io.limits import check_unpacked
+from distsparse.io.rows import (
+    ArrayRows,
+    Block,
+    Rows,
+    read_csr_rows,
+    rows_per_block,
+    sparse_rows_per_block,
+)
+
+CSR_ARRAYS = ("data_values", "data_indices", "data_indptr")
+
+
+class ZarrRows(ArrayRows):
+    def __init__(self, array: zarr.Array, location: str) -> None:
+        chunk_rows = array.chunks[0]
+        n_chunks = max(1, rows_per_block(array.shape, array.dtype) // chunk_rows)
+        super().__init__(array, shared=True, block_rows=n_chunks * chunk_rows)
+        self.location = location
+
+    def read(self, start: int, stop: int) -> Block:
+        with reading(f"{self.location}, rows {start:,} to {stop - 1:,},", "zarr"):
+            return super().read(start, stop)
+
+
+class ZarrSparseRows(Rows):
+    sparse = True
+
+    def __init__(self, group: zarr.Group, location: str) -> None:
+        self.arrays: list[Any] = [group[name] for name in CSR_ARRAYS]
+        shape: Any = group.attrs["sparse_shape"]
+        values = self.arrays[0]
+        super().__init__(shape, values.dtype, sparse_rows_per_block(shape[0], values.size))
+        self.location = location
+
+    def read(self, start: int, stop: int) -> Block:
+        with reading(f"{self.location}, rows {start:,} to {stop - 1:,},", "zarr"):
+            return read_csr_rows(self.arrays, start, stop, self.shape[1])
+
+
+def read_zarr(request: Request) -> Contents:
+    location = request.location
+    if stores.store_kind(location):
+        return _read_own(stores.open_store(location, "dataset"), location)
+    root = zarr.open(zarr_store := stores.zarr_store(location), mode="r")
+    arrays = {"data": root} if isinstance(root, zarr.Array) else dict(root.arrays())
+    if isinstance(root, zarr.Group) and arrays and all(map(_has_dimensions, arrays.values())):
+        dataset = xr.open_zarr(zarr_store, chunks=None, consolidated=False)
+        contents = read_xarray(dataset, request, stored=True)
+        contents.format = "zarr"
+        return contents
+
+    def open_samples(name: str, samples_last: bool) -> Any:
+        if not samples_last:
+            return ZarrRows(arrays[name], location)
+        check_unpacked(location, arrays[name].shape, arrays[name].dtype)
+        return samples_first(arrays[name][...], samples_last)
+
+    shapes = {name: array.shape for name, array in arrays.items()}
+    container = Container("zarr", shapes, lambda name: np.asarray(arrays[name]), open_samples)
+    return read_container(container, request)
+
+
+def _has_dimensions(array: zarr.Array) -> bool:
+    named = getattr(array.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in array.attrs
+    return bool(named) or not array.shape
+
+
+def _read_own(group: Any, location: str) -> Contents:
+    def vector(name: str) -> np.ndarray | None:
+        if name not in group:
+            return None
+        values = group[name][:]
+        return values.astype(object) if values.dtype.kind == "T" else values
+
+    data = ZarrRows(group["data"], location) if "data" in group else ZarrSparseRows(group, location)
+    return Contents(
+        "zarr",
+        data,
+        labels=vector("label"),
+        labeled=vector("labeled"),
+        ids=None if group.attrs.get("numbered") else vector("sample"),
+        feature_names=vector("feature"),
+        label_column=group.attrs.get("label_column"),
+        id_column=group.attrs.get("id_column"),
+        first_index=group.attrs.get("first_index", 1),
+    )

@@ -1,0 +1,36 @@
+"""The largest inputs that are read. They are checked before memory is set aside for them."""
+
+import math
+
+import numpy as np
+
+from distsparse.errors import InputError
+
+MAX_SAMPLES = 1_000_000_000
+MAX_SAMPLE_VALUES = 2**24
+MAX_IMAGE_PIXELS = 120_000_000
+MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_CLASSES = 25_000
+MAX_TEXT_LENGTH = 1_000
+MAX_LINE_BYTES = 2**28
+
+
+def check_shape(place: str, shape: tuple[int, ...]) -> None:
+    """Refuse an array, samples first, that is empty or larger than any job could use."""
+    if 0 in shape[:1]:
+        raise InputError(f"{place} holds no samples.")
+    if shape[0] > MAX_SAMPLES:
+        raise InputError(f"{place} declares {shape[0]:,} samples; the limit is {MAX_SAMPLES:,}.")
+    if (n_values := math.prod(shape[1:])) > MAX_SAMPLE_VALUES:
+        raise InputError(
+            f"{place} declares {n_values:,} values per sample; the limit is {MAX_SAMPLE_VALUES:,}."
+        )
+
+
+def check_unpacked(place: str, shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> None:
+    """Refuse an array that can only be read whole, and is too large for that."""
+    if (n_bytes := math.prod(shape) * np.dtype(dtype).itemsize) > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{place} declares {n_bytes / 2**30:,.0f} GiB; the limit for an array that must be "
+            f"unpacked whole is {MAX_UNPACKED_BYTES // 2**30} GiB. Save it as .npy or zarr."
+        )

@@ -1,0 +1,66 @@
+"""What the names of columns and arrays say about them, and how names are quoted in messages."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_SURE_LABELS = {"label", "labels", "class", "classes", "target", "targets", "classlabel"}
+_LIKELY_LABELS = {
+    *("y", "gnd", "category", "species", "diagnosis", "outcome", "group", "type", "digit"),
+    *("celltype", "classname", "truth", "klasse", "classe", "clase", "etiquette", "etiqueta"),
+}
+_IDS = {
+    *("id", "ids", "sample", "samples", "sampleid", "sampleids", "samplename", "name", "index"),
+    *("idx", "patient", "patientid", "subject", "subjectid", "file", "filename", "path", "barcode"),
+    *("row", "rowid", "rownames", "nr", "uid", "uuid", "identifier", "unnamed0", "indexlevel0"),
+    *("node", "vertex", "cellid", "nulldaskindex"),
+}
+_ID_WORD = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|(sample|patient|serial|row)[\W_]*n(o|umber)\.?$)")
+_CAMEL_CASE_ID = re.compile(r"[a-z]I[dD]$")
+
+
+def folded(name: object) -> str:
+    """A name without the differences of case, spacing and Unicode form that people ignore."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def letters_of(name: object) -> str:
+    """A name's letters and digits alone, without accents: "Cell_type" is "celltype"."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name)).casefold()))
+
+
+def surely_names_labels(name: object) -> bool:
+    return letters_of(name) in _SURE_LABELS
+
+
+def may_name_labels(name: object) -> bool:
+    return letters_of(name) in _SURE_LABELS | _LIKELY_LABELS
+
+
+def names_ids(name: str) -> bool:
+    if letters_of(name) in _IDS:
+        return True
+    is_id = _ID_WORD.search(name) or _CAMEL_CASE_ID.search(name)
+    return bool(is_id) and not names_class_numbers(name)
+
+
+def names_class_numbers(name: str) -> bool:
+    """Whether the name is one such as "class_id", which holds labels rather than ids."""
+    letters = letters_of(name)
+    return letters.endswith("id") and may_name_labels(letters.removesuffix("id"))
+
+
+def quoted(value: object) -> str:
+    """Users' text for a message: short, and with control characters spelled out."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def listed(values: Iterable[object], limit: int = 5) -> str:
+    values = list(values)
+    more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(map(quoted, values[:limit])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

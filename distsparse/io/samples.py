@@ -1,0 +1,73 @@
+"""Reading the samples, labels and ids of a data set that `open_dataset` has opened."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.io.names import listed
+from distsparse.io.rows import ArrayRows, Block, LazyArray, Rows
+
+
+def rows_source(dataset: xr.Dataset) -> Rows:
+    """The samples, to index by row. If it is `shared`, it pickles small, for workers to read."""
+    data = dataset["data"].data
+    return data.rows if isinstance(data, LazyArray) else ArrayRows(data)
+
+
+def read_rows(dataset: xr.Dataset, rows: Any = slice(None)) -> Block:
+    """The samples in a slice, a mask or an array of row numbers: CSR if they are sparse."""
+    return rows_source(dataset)[rows]
+
+
+def is_sparse(dataset: xr.Dataset) -> bool:
+    return rows_source(dataset).sparse
+
+
+def labels_of(dataset: xr.Dataset) -> tuple[np.ndarray | None, np.ndarray]:
+    """The labels, if there are any, and a mask of the samples that have one."""
+    if "label" not in dataset:
+        return None, np.zeros(dataset.sizes["sample"], bool)
+    return dataset["label"].to_numpy(), dataset["labeled"].to_numpy()
+
+
+def ids_of(dataset: xr.Dataset) -> np.ndarray:
+    ids = dataset["sample"].to_numpy()
+    return ids.astype(str) if ids.dtype == object else ids
+
+
+def invalid_rows(block: Block) -> np.ndarray:
+    """A mask of the samples that hold NaN or infinity."""
+    invalid = np.zeros(block.shape[0], bool)
+    invalid[_invalid_cells(block)[0]] = True
+    return invalid
+
+
+def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int = 0) -> None:
+    """Refuse NaN and infinity: in `block`, which begins at row `start`, or else anywhere."""
+    if block is None:
+        source = rows_source(dataset)
+        for index, part in enumerate(source.blocks() if source.dtype.kind == "f" else ()):
+            refuse_invalid(dataset, part, index * source.block_rows)
+        return
+    rows, columns = (np.unique(indices) for indices in _invalid_cells(block))
+    if not rows.size:
+        return
+    names = dataset["feature"].to_numpy()[columns] if "feature" in dataset.coords else columns
+    raise InputError(
+        f"{dataset.attrs['source']} has missing or infinite values, first in the samples "
+        f"{listed(dataset['sample'][start + rows].to_numpy())} and the columns {listed(names)}. "
+        "Fill them in, or pass over such samples with --on-invalid skip."
+    )
+
+
+def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    dense = isinstance(block, np.ndarray)
+    if block.dtype.kind != "f" or (finite := np.isfinite(block if dense else block.data)).all():
+        return np.empty(0, int), np.empty(0, int)
+    if dense:
+        rows, columns = np.nonzero(~finite.reshape(len(block), -1))
+        return rows, columns
+    positions = np.flatnonzero(~finite)
+    return np.searchsorted(block.indptr, positions, side="right") - 1, block.indices[positions]
