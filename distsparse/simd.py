@@ -9,11 +9,26 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 _FLAGS = ("contract",)
+_CACHE_LINE = 64
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Thirty-two registers of 64 bytes hold four times the accumulators that sixteen of 32 bytes do.
+HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line. A vector that straddles two lines costs two loads."""
+    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
@@ -78,6 +93,19 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     return vector(vector.dtype, lanes), build
 
 
+@intrinsic(prefer_literal=True)
+def repeat(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`array.flat[offset]` in every lane; `lanes` is a constant."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        single = context.get_value_type(Vector(array.dtype, 1))
+        first = builder.load(_address(context, builder, array, *args[:2], single), align=1)
+        return _shuffle(builder, first, [0] * vector.lanes)
+
+    return vector(array, types.intp, lanes), build
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a floating-point vector's lanes, whose count is a power of two."""
@@ -100,13 +128,21 @@ def _greater(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def greater_bits(_: Any, left: Any, right: Any) -> Any:
-    """An integer whose bit i says whether `left[i] > right[i]`, for up to 32 lanes."""
+    """An integer whose bit i says whether `left[i] > right[i]`, for up to 64 lanes."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         bits = builder.bitcast(_greater(builder, left.dtype, *args), ir.IntType(left.lanes))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(left, left), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a non-zero integer."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(
+        args[0], ir.IntType(1)(1)
+    )
 
 
 def _lanewise(emit: Callable[[Any, Any, Any, Any], Any]) -> Any:
@@ -140,3 +176,17 @@ _define_operator(operator.mul, operator.imul, "mul")
 
 maximum = _lanewise(lambda build, dtype, a, b: build.select(_greater(build, dtype, a, b), a, b))
 minimum = _lanewise(lambda build, dtype, a, b: build.select(_greater(build, dtype, a, b), b, a))
+
+
+def _emit_pair_products(builder: Any, _: Any, left: Any, right: Any) -> Any:
+    lanes = 2 * left.type.count
+    halves, words = (ir.VectorType(ir.IntType(bits), lanes) for bits in (16, 32))
+    left, right = (builder.sext(builder.bitcast(side, halves), words) for side in (left, right))
+    products = builder.mul(left, right)
+    even, odd = (_shuffle(builder, products, list(range(first, lanes, 2))) for first in (0, 1))
+    return builder.add(even, odd)
+
+
+# Reads each int32 lane as two int16 and gives the dot product of the two pairs. On x86 this is one
+# instruction, which does twice the multiplications of a float32 one.
+pair_products = _lanewise(_emit_pair_products)

@@ -1,0 +1,239 @@
+"""The ℓ1 solver: rounds of batched pricing around a compiled active-set step."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from distsparse.coding.active_set import Scratch, Slots, advance
+from distsparse.coding.basis import LANES, padded
+from distsparse.coding.dictionaries import ArrayDictionary, Dictionary
+from distsparse.coding.pricing import TIGHT, Request
+from distsparse.coding.whitening import Whitened
+from distsparse.simd import aligned_zeros
+from distsparse.status import Status
+from distsparse.threads import map_in_threads, thread_count
+
+CERTIFIED_GAP = 1e-6
+MAX_ROUNDS = 1000
+
+_FLOOR = 0.6  # Atoms that score less than this share of the penalty are no candidates.
+_SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
+_SLOTS = 128
+# Under a penalty a sum weighs this much more than the features, so it misses by the square's
+# reciprocal, and the step then closes that remainder.
+_SUM_WEIGHT = 1e5
+LENGTH, BUDGET = 0, 0.25
+STATS = [0, 0]
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Sparse codes, one row for each query.
+
+    Attributes
+    ----------
+    coef : CSR of shape (queries, atoms)
+    gap : The relative duality gap, which bounds how far the objective is above its minimum.
+    status : A `Status`: DONE, LEAST_SQUARES (no feasible point) or NOT_CONVERGED.
+    """
+
+    coef: sparse.csr_array
+    gap: np.ndarray
+    status: np.ndarray
+
+
+class _Answer(NamedTuple):
+    queries: np.ndarray
+    gaps: np.ndarray
+    sizes: np.ndarray
+    atoms: np.ndarray
+    coefficients: np.ndarray
+
+
+class Coder:
+    """Minimises ½‖query − x·atoms‖² + penalty·‖x‖₁, or at penalty 0, ‖x‖₁ with x·atoms = query.
+
+    With `sums`, the coefficients of the dictionary's group g sum to `sums[g]`.
+    """
+
+    def __init__(self, dictionary: Dictionary, penalty: float, sums: np.ndarray | None) -> None:
+        self.penalty = penalty
+        self.sums = np.zeros(0) if sums is None else sums
+        self._whitened = None if penalty else Whitened(dictionary, sums)
+        self.dictionary = self._whitened.quickest_form() if self._whitened else dictionary
+        pool, _, rows = self.dictionary.take(np.linspace(0, dictionary.n_atoms - 1, 64, dtype=int))
+        self._atom_length = np.linalg.norm(pool[rows].astype(float), axis=1).max()
+
+    def encode(
+        self, queries: np.ndarray, *, excluded: np.ndarray | None = None, n_jobs: int | None = None
+    ) -> Codes:
+        """Code each row of `queries`, doing without the atoms in its range of `excluded`."""
+        queries = np.asarray(queries, dtype=np.float64)
+        status = np.full(len(queries), Status.DONE, np.uint8)
+        if self._whitened:
+            queries, out_of_reach = self._whitened.restate(queries)
+            status[out_of_reach] = Status.LEAST_SQUARES
+        if excluded is None:
+            excluded = np.zeros((len(queries), 2), np.int64)
+
+        # A dictionary that is not in memory spreads each round over the cores itself.
+        in_memory = isinstance(self.dictionary, ArrayDictionary)
+        n_threads = min(thread_count(n_jobs), -(-len(queries) // 4)) if in_memory else 1
+        shares = [np.arange(first, len(queries), n_threads) for first in range(n_threads)]
+        answers = map_in_threads(
+            lambda share: _Batch(self, len(share), in_memory).solve(queries, excluded, share),
+            shares,
+            n_threads,
+        )
+        order, gaps, sizes, atoms, values = (
+            np.concatenate(parts) for parts in zip(*sum(answers, []), strict=True)
+        )
+        shape = (len(queries), self.dictionary.n_atoms)
+        coef = sparse.csr_array((values, (np.repeat(order, sizes), atoms)), shape=shape)
+        gap = gaps[np.argsort(order)]
+        status[~(gap <= CERTIFIED_GAP)] = Status.NOT_CONVERGED
+        return Codes(coef, gap, status)
+
+    def sum_weights(self, queries: np.ndarray) -> np.ndarray:
+        """What each group's sum counts for beside the features: (queries, groups)."""
+        if self._whitened:
+            return np.tile(self._whitened.sum_weights[: len(self.sums)], (len(queries), 1))
+        length = self._atom_length
+        multipliers = self.penalty + length * (length + np.linalg.norm(queries, axis=1))
+        return np.outer(_SUM_WEIGHT * np.sqrt(multipliers), np.ones(len(self.sums)))
+
+
+class _Batch:
+    """A thread's queries in flight. A slot that finishes takes the next query at once."""
+
+    def __init__(self, coder: Coder, n_queries: int, in_memory: bool) -> None:
+        self._coder = coder
+        dictionary = coder.dictionary
+        n_rows = dictionary.n_features + len(coder.sums)
+        width = padded(n_rows)
+        capacity = padded(min(n_rows, dictionary.n_atoms)) + LANES
+        stride = width + capacity
+        # Where rounds are dear, longer lists save some of them.
+        self._length = LENGTH or int(np.clip(dictionary.n_atoms // 300, max(n_rows, 64), 2048))
+        affordable = max(4, int(_SLOT_BYTES // (8 * capacity * stride)))
+        n_slots = min(n_queries, affordable, _SLOTS if in_memory else affordable)
+        n_members = capacity + self._length
+
+        self._slots = Slots(
+            targets=aligned_zeros((n_slots, width)),
+            weights=np.zeros((n_slots, len(coder.sums))),
+            points=aligned_zeros((n_slots, stride)),
+            bases=aligned_zeros((n_slots, capacity, stride)),
+            sizes=np.zeros(n_slots, np.int64),
+            atoms=np.full((n_slots, capacity), -1),
+            signs=np.zeros((n_slots, capacity)),
+            levels=np.zeros(n_slots),
+            arrived=np.zeros(n_slots, bool),
+            pivots=np.zeros(n_slots, np.int64),
+            coefficients=np.zeros((n_slots, capacity)),
+            misfits=np.zeros(n_slots),
+        )
+        self._scratch = Scratch(
+            rows=aligned_zeros((n_members, width)),
+            members=np.zeros(capacity, np.int64),
+            watched=np.zeros(n_members, np.int64),
+            products=np.zeros(n_members + 4),
+            direction=aligned_zeros((stride,)),
+            freed=aligned_zeros((stride,)),
+            slack=aligned_zeros((capacity,)),
+        )
+
+    def solve(self, queries: np.ndarray, excluded: np.ndarray, share: np.ndarray) -> list[_Answer]:
+        """Code `queries[share]`."""
+        slots, coder = self._slots, self._coder
+        held = np.full(len(slots.sizes), -1)
+        rounds = np.zeros_like(held)
+        answers = []
+        while True:
+            free = np.flatnonzero(held < 0)[: len(share)]
+            if len(free):
+                held[free], share, rounds[free] = share[: len(free)], share[len(free) :], 0
+                self._start(free, queries[held[free]])
+            live = np.flatnonzero(held >= 0)
+            if not len(live):
+                return answers
+
+            shortlist = coder.dictionary.price(self._request(live, excluded[held[live]]))
+            rounds[live] += 1
+            STATS[0] += len(live)
+            optimal = shortlist.largest <= slots.levels[live] * (1 + TIGHT)
+            # Where the last round moved nothing, what still looks violated is rounding.
+            stalled = (slots.pivots[live] == 0) & (rounds[live] > 2)
+            ends = slots.arrived[live] & (optimal | stalled) | (rounds[live] > MAX_ROUNDS)
+            if ends.any():
+                answers.append(self._finish(live[ends], held[live[ends]], shortlist.largest[ends]))
+                held[live[ends]] = -1
+            if not ends.all():
+                self._advance(live[~ends], shortlist.atoms[~ends], shortlist.largest[~ends])
+
+    def _start(self, free: np.ndarray, queries: np.ndarray) -> None:
+        slots, coder = self._slots, self._coder
+        n_features, weights = queries.shape[1], coder.sum_weights(queries)
+        slots.weights[free] = weights
+        slots.targets[free, :n_features] = queries
+        slots.targets[free, n_features : n_features + len(coder.sums)] = weights * coder.sums
+        # Heavy sums would drown the first round's scores, and the first step brings them in.
+        priced = n_features if coder.penalty else slots.targets.shape[1]
+        slots.points[free] = 0
+        slots.points[free, :priced] = slots.targets[free, :priced]
+        slots.bases[free, : slots.sizes[free].max()] = 0
+        slots.sizes[free], slots.atoms[free] = 0, -1
+        slots.levels[free], slots.arrived[free] = np.inf, False
+
+    def _duals(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals, and the multipliers of the sums."""
+        slots, n_features = self._slots, self._coder.dictionary.n_features
+        weights = slots.weights[live]
+        sum_residuals = slots.points[live, n_features : n_features + weights.shape[1]]
+        return slots.points[live, :n_features], weights * sum_residuals
+
+    def _request(self, live: np.ndarray, excluded: np.ndarray) -> Request:
+        residuals, offsets = self._duals(live)
+        if not offsets.size:
+            offsets = np.zeros((len(live), self._coder.dictionary.n_groups))
+        levels = self._slots.levels[live]
+        floors = np.where(levels < np.inf, _FLOOR * levels, 0.0)
+        return Request(residuals, offsets, levels, floors, excluded, self._length)
+
+    def _advance(self, live: np.ndarray, candidates: np.ndarray, largest: np.ndarray) -> None:
+        slots, coder = self._slots, self._coder
+        working_sets = np.hstack([slots.atoms[live, : slots.sizes[live].max()], candidates])
+        taken = coder.dictionary.take(working_sets)
+        budget = int(self._length * BUDGET)
+        advance(slots, self._scratch, live, working_sets, *taken, largest, coder.penalty, budget)
+        STATS[1] += slots.pivots[live].sum()
+
+    def _finish(self, done: np.ndarray, queries: np.ndarray, largest: np.ndarray) -> _Answer:
+        slots, penalty = self._slots, self._coder.penalty
+        atoms = slots.atoms[done]
+        coefficients = np.where(atoms >= 0, slots.coefficients[done], 0.0)
+        norms = np.abs(coefficients).sum(axis=1)
+
+        # Scaled until no atom is violated, any residual and multipliers bound the optimum below.
+        residuals, multipliers = self._duals(done)
+        targets = slots.targets[done]
+        values = np.vecdot(residuals, targets[:, : residuals.shape[1]])
+        values += np.vecdot(multipliers, self._coder.sums)
+        if penalty:
+            scales = penalty / np.maximum(largest, penalty)
+            upper = slots.misfits[done] / 2 + penalty * norms
+            lower = scales * values - scales**2 * np.vecdot(residuals, residuals) / 2
+            errors = np.zeros(len(done))
+        else:
+            upper, lower = norms, _ratio(values, largest)
+            errors = np.sqrt(_ratio(slots.misfits[done], np.vecdot(targets, targets)))
+        gaps = np.maximum(np.abs(_ratio(upper - lower, upper)), errors)
+
+        kept = np.abs(coefficients) > 1e-14 * norms[:, None]
+        return _Answer(queries, gaps, kept.sum(axis=1), atoms[kept], coefficients[kept])
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 0, below, 1.0)
