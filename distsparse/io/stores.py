@@ -63,7 +63,13 @@ def write_json(location: Location, value: Any, *, exclusive: bool = False) -> No
     content = json.dumps(value).encode()
     files, path = filesystem(location)
     if not is_local(location):
-        files.pipe_file(path, content, mode="create" if exclusive else "overwrite")
+        try:
+            files.pipe_file(path, content, mode="create" if exclusive else "overwrite")
+        except OSError as error:
+            # s3fs reports a failed precondition as an invalid argument.
+            if exclusive and files.exists(path):
+                raise FileExistsError(location) from error
+            raise
         return
     partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)

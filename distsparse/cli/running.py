@@ -1,0 +1,127 @@
+"""What every job's command does: choose where it runs, show progress, and print the summary."""
+
+import logging
+import shlex
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from distsparse.cli.options import ClusterOptions, RunOptions
+from distsparse.cli.progress import showing
+from distsparse.errors import InputError
+from distsparse.io import stores
+from distsparse.jobs.job import Job
+from distsparse.jobs.run import coordinate, prepare
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+# A local cluster takes a few seconds to start, which a shorter job than this never wins back.
+_CORE_SECONDS_IN_THREADS = 20
+_CLASSES_SHOWN = 12
+
+
+def run_command(job: Job, options: RunOptions) -> bool:
+    """Run or resume `job` where `options` say. Return False if it was left running, detached."""
+    if options.detach and not _has_scheduler(options):
+        raise InputError("--detach needs a cluster that outlives this command: give --scheduler.")
+    if options.detach and options.performance_report:
+        raise InputError("--performance-report is written by this command, so it cannot detach.")
+    submission = prepare(job, overwrite=options.overwrite)
+    if submission is None:
+        return True
+    with _terminating_as_interrupt(), connected(options, submission.core_seconds) as client:
+        if options.detach:
+            from distsparse.jobs.detach import detach
+
+            detach(submission, client)
+            logger.info("Detached. Follow: distsparse status --watch %s", shlex.quote(job.output))
+        else:
+            coordinate(submission, client, watcher=lambda progress: showing(progress.snapshot))
+    return not options.detach
+
+
+@contextmanager
+def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client | None"]:
+    """The client on which to run a job of that size, or None for threads."""
+    local = options.workers or options.threads_per_worker or options.memory_limit
+    remote = _has_scheduler(options)
+    if local and remote:
+        raise InputError(
+            "--workers, --threads-per-worker and --memory-limit describe a local cluster, but a "
+            "scheduler is given by --scheduler or Dask's configuration. Leave out one of the two."
+        )
+    if not remote and (options.tls_ca_file or options.tls_cert or options.tls_key):
+        raise InputError("The TLS options are for connecting to a scheduler: give --scheduler.")
+    report = options.performance_report
+    if report and not Path(report).absolute().parent.is_dir():
+        raise InputError(f"The folder of {report} does not exist.")
+    if not (local or remote or report) and core_seconds < _CORE_SECONDS_IN_THREADS:
+        yield None
+        return
+
+    from distributed import performance_report
+
+    from distsparse.jobs import clusters
+    from distsparse.jobs.monitor import page_address
+
+    if remote:
+        cluster = clusters.remote_cluster(
+            options.scheduler,
+            ca_file=options.tls_ca_file,
+            cert=options.tls_cert,
+            key=options.tls_key,
+        )
+    else:
+        cluster = clusters.local_cluster(
+            options.workers, options.threads_per_worker, options.memory_limit
+        )
+    with cluster as client, ExitStack() as stack:
+        if page := page_address(client):
+            logger.info("Dashboard: %s", page)
+        if report:
+            stack.enter_context(client.as_current())
+            stack.enter_context(performance_report(report, mode="inline"))
+        yield client
+
+
+def print_summary(output: str) -> None:
+    """Print the closing summary of a classification or clustering."""
+    summary = (stores.store_attributes(output) or {})["summary"]
+    statuses = [f"{n:,} {name.replace('_', ' ')}" for name, n in summary["status"].items()]
+    classes = [f"{label}: {n:,}" for label, n in summary["classes"].items()]
+    if len(classes) > _CLASSES_SHOWN:
+        classes[_CLASSES_SHOWN:] = [f"and {len(classes) - _CLASSES_SHOWN:,} more"]
+    print(f"{summary['samples']:,} samples in {output}: {', '.join(statuses)}")
+    print(f"Classes: {', '.join(classes)}")
+    if "accuracy" in summary:
+        right = f"{summary['correct']:,} of {summary['scored']:,}"
+        print(f"Accuracy: {summary['accuracy']:.2%} ({right})")
+    if unknown := summary.get("unknown_class"):
+        print(f"Not scored: {unknown:,} whose label is no class of the training data")
+
+
+def _has_scheduler(options: ClusterOptions) -> bool:
+    if options.scheduler:
+        return True
+    import dask.config
+
+    return bool(dask.config.get("scheduler-address", None))
+
+
+@contextmanager
+def _terminating_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM, with which a batch system stops a command, as Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,89 @@
+"""Connecting to a cluster, or starting one that only this machine can reach."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster, Security
+
+from distsparse.errors import InputError
+from distsparse.jobs.job import JobError
+
+_LOOPBACK = "127.0.0.1"
+_SMALLEST_WORKER = 400e6  # The libraries alone take most of this.
+
+
+@contextmanager
+def local_cluster(
+    workers: int | None = None,
+    threads_per_worker: int | None = None,
+    memory_limit: str | None = None,
+) -> Iterator[Client]:
+    """Start worker processes. By default they share this machine's cores and memory."""
+    if memory_limit is not None:
+        _check_memory_limit(memory_limit)
+    settings = {
+        # Dask's default makes the allocator return memory at once, which halves NumPy's speed.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 * 2**20,
+        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+        # A model is memory that Dask can neither spill nor wait out: a paused worker would hang.
+        "distributed.worker.memory.pause": False,
+    }
+    with dask.config.set(settings):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port 8787 is already in use")
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=threads_per_worker or (1 if workers else None),
+                memory_limit=memory_limit or "auto",
+                # `host` alone leaves the HTTP ports open on every interface.
+                host=_LOOPBACK,
+                dashboard_address=f"{_LOOPBACK}:8787",
+                worker_dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+            )
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client
+
+
+@contextmanager
+def remote_cluster(
+    address: str | None, *, ca_file: str | None, cert: str | None, key: str | None
+) -> Iterator[Client]:
+    """Connect to the scheduler at `address`, or to the one in Dask's configuration."""
+    address = address or dask.config.get("scheduler-address")
+    given = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
+    settings: dict[str, Any] = {name: path for name, path in given.items() if path}
+    for path in settings.values():
+        if not Path(path).is_file():
+            raise InputError(f"The TLS file {path} does not exist.")
+    if settings:
+        if not (ca_file and cert):
+            raise InputError("TLS needs --tls-ca-file and --tls-cert, and usually --tls-key.")
+        address = address if "://" in address else f"tls://{address}"
+        if not address.startswith("tls://"):
+            raise InputError(f"With TLS settings, the scheduler must be at tls://, not {address}.")
+    try:
+        security = Security(require_encryption=True, **settings) if settings else None
+        client = Client(address, security=security, set_as_default=False)
+    except OSError as error:
+        cause = error.__cause__ or error
+        raise JobError(f"Cannot connect to the scheduler at {address}: {cause}") from error
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot use the scheduler address {address}: {error}") from error
+    with client:
+        yield client
+
+
+def _check_memory_limit(text: str) -> None:
+    try:
+        enough = parse_bytes(text) >= _SMALLEST_WORKER
+    except ValueError:
+        enough = False
+    if not enough:
+        raise InputError(f"--memory-limit takes a size of 400MB or more, as in 4GB: {text}.")

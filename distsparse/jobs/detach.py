@@ -1,0 +1,45 @@
+"""Handing a job to the cluster, so that it outlives the client."""
+
+import time
+
+from distributed import Client, fire_and_forget, get_worker, worker_client
+from distributed.core import Status as WorkerStatus
+
+from distsparse.jobs import preflight
+from distsparse.jobs.dask_executor import DaskExecutor, Opaque, task_key
+from distsparse.jobs.executors import POLL_SECONDS
+from distsparse.jobs.lease import latest_attempt
+from distsparse.jobs.run import Submission, coordinate, start_store
+
+
+def detach(submission: Submission, client: Client) -> None:
+    """Start the job in a task, and return once it holds its output.
+
+    If the worker that runs the task is lost, Dask runs it again elsewhere, and the job resumes.
+    """
+    job = submission.job
+    executor = DaskExecutor(client, check=lambda: None)
+    preflight.check_scheduler(client)
+    start_store(job)
+    locations = [*filter(None, job.locations().values()), f"{job.output}/zarr.json"]
+    preflight.check_workers(executor, locations)
+
+    coordinator = client.submit(_coordinate, Opaque(submission), key=task_key("coordinate"))
+    fire_and_forget(coordinator)
+    while not coordinator.done():
+        attempt = latest_attempt(job.output)
+        if attempt and attempt.submission == submission.token:
+            return
+        time.sleep(POLL_SECONDS / 2)
+    executor.result(coordinator)
+
+
+def _coordinate(submission: Opaque) -> None:
+    worker = get_worker()
+
+    def is_moving() -> bool:
+        return worker.status not in (WorkerStatus.running, WorkerStatus.paused)
+
+    # The task leaves the worker's thread pool, and Dask retires no worker that has such a task.
+    with worker_client() as client:
+        coordinate(submission.open(), client, is_moving=is_moving)

@@ -1,0 +1,101 @@
+"""Checking, before any work, that a cluster runs this code and sees this job's files."""
+
+import importlib.metadata
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from distsparse.errors import InputError
+from distsparse.io import stores
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from distsparse.jobs.dask_executor import DaskExecutor
+
+logger = logging.getLogger(__name__)
+
+# Dask compares its own version, NumPy's and pandas's, and only warns.
+_PACKAGES = ("distsparse", "numpy", "scipy", "numba", "scikit-learn", "xarray", "zarr")
+
+
+class UnfitCluster(InputError):
+    """The job is sound, but these workers cannot run it."""
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {package: importlib.metadata.version(package) for package in _PACKAGES}
+
+
+def check_scheduler(client: "Client") -> None:
+    """The scheduler unpickles tasks and serves our page, so it needs the package too."""
+    try:
+        found = client.run_on_scheduler(importlib.metadata.version, "distsparse")
+    except ModuleNotFoundError as error:
+        raise UnfitCluster(_different("The scheduler", "distsparse", "no")) from error
+    if found != versions()["distsparse"]:
+        raise UnfitCluster(_different("The scheduler", "distsparse", found))
+
+
+def check_workers(executor: "DaskExecutor", locations: Sequence[str]) -> None:
+    """Check the workers that there are, and make each later one check itself before it works."""
+    addresses = [worker.address for worker in executor.workers()]
+    if not addresses:
+        logger.info("Waiting for a worker to join the cluster.")
+    from distsparse.jobs.dask_executor import task_key
+
+    # These are tasks, so that an adaptive cluster starts a worker for them.
+    checks = [
+        executor.client.submit(
+            check_this_worker,
+            versions(),
+            locations,
+            key=task_key("preflight"),
+            workers=address,
+            allow_other_workers=address is not None,
+            priority=100,
+        )
+        for address in addresses or [None]
+    ]
+    try:
+        # One answer is waited for. A worker that is busy with another job must not hold this up.
+        executor.result(next(finished := executor.as_completed(checks)))
+        deadline = time.monotonic() + 5
+        while not all(check.done() for check in checks) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for check in checks:
+            if check.done():
+                executor.result(check)
+    except ModuleNotFoundError as error:
+        raise UnfitCluster(f"A worker cannot run the job: {error}. Install it there.") from error
+    finished.close()
+    executor.guard = executor.share("preflight", check_this_worker, versions(), locations)
+
+
+def check_this_worker(expected: Mapping[str, str], locations: Sequence[str]) -> None:
+    from distributed import get_worker
+
+    worker = f"Worker {get_worker().address}"
+    for package, found in versions().items():
+        # Releases that differ in the last number compute and store the same.
+        parts = None if package == "distsparse" else 2
+        if found.split(".")[:parts] != expected[package].split(".")[:parts]:
+            raise UnfitCluster(_different(worker, package, found, expected[package]))
+    for location in locations:
+        files, path = stores.filesystem(location)
+        if not files.exists(path):
+            raise UnfitCluster(
+                f"{worker} cannot see {location}. Keep the inputs and the output on a volume "
+                "that every worker mounts at the same path, or in an object store."
+            )
+
+
+def _different(process: str, package: str, found: str, expected: str | None = None) -> str:
+    theirs = f"no {package}" if found == "no" else f"{package} {found}"
+    return (
+        f"{process} has {theirs}, and the client has {expected or versions()[package]}. "
+        "Install the same version everywhere."
+    )
