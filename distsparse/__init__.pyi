@@ -1,2 +1,15 @@
+from .coding.solver import Codes as Codes
+from .coding.verdicts import Explanation as Explanation
 from .errors import InputError as InputError
+from .estimators.clustering import FrameletClustering as FrameletClustering
+from .estimators.graph_framelet import GraphFramelet as GraphFramelet
+from .estimators.graph_inputs import adjacency_from_edges as adjacency_from_edges
+from .estimators.methods import make_classifier as make_classifier
+from .estimators.neighbors import nearest_neighbors as nearest_neighbors
+from .estimators.persistence import load_model as load_model
+from .estimators.persistence import save_model as save_model
+from .estimators.sparse_code import sparse_code as sparse_code
+from .estimators.sparse_representation import (
+    SparseRepresentationClassifier as SparseRepresentationClassifier,
+)
 from .status import Status as Status

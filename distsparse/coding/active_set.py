@@ -99,7 +99,9 @@ def advance(
         _descend(slots, slot, scratch, n_members, n_features, largest[entry], penalty, budget)
         for place in range(slots.atoms.shape[1]):
             is_active = place < slots.sizes[slot]
-            slots.atoms[slot, place] = working_sets[entry, scratch.members[place]] if is_active else -1
+            slots.atoms[slot, place] = (
+                working_sets[entry, scratch.members[place]] if is_active else -1
+            )
 
 
 @kernel
@@ -115,7 +117,12 @@ def _descend(
 ) -> None:
     rank = min(n_features + slots.weights.shape[1], slots.atoms.shape[1] - LANES)
     query = _Query(
-        slots.targets[slot], slots.points[slot], slots.bases[slot], slots.signs[slot], n_features, rank
+        slots.targets[slot],
+        slots.points[slot],
+        slots.bases[slot],
+        slots.signs[slot],
+        n_features,
+        rank,
     )
     size, level, arrived, pivots = slots.sizes[slot], slots.levels[slot], slots.arrived[slot], 0
     for place in range(size):
@@ -245,7 +252,9 @@ def _admit(
     while True:
         outside = squared_length(direction, width)
         independent = outside > negligible and size < query.rank
-        step, leaving = _step(query, direction, size, violation / outside if independent else np.inf)
+        step, leaving = _step(
+            query, direction, size, violation / outside if independent else np.inf
+        )
         if leaving < 0:
             break
         magnitude += step
@@ -315,7 +324,9 @@ def _close_sums(
     for column in range(width):
         misfit[column] = query.target[column]
     for place in range(size):
-        add_multiple(misfit, -coefficients[place], scratch.rows, scratch.members[place] * width, width)
+        add_multiple(
+            misfit, -coefficients[place], scratch.rows, scratch.members[place] * width, width
+        )
     for place in range(size):
         member = scratch.members[place]
         for group, weight in enumerate(weights):

@@ -1,0 +1,126 @@
+"""The model store: a fitted classifier as a zarr group that holds no pickle."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import zarr
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+import distsparse
+from distsparse.errors import InputError
+from distsparse.estimators.base import ResidualClassifier, Training
+from distsparse.estimators.methods import METHODS
+from distsparse.features.blocks import Samples, read_flat, row_slices, width_of
+from distsparse.features.mapping import FeatureMap, Recipe
+from distsparse.io.stores import Location, new_store, open_store
+
+_SAMPLES_IN_MEMORY = 2**28  # Bytes. A model with more reads its samples as it needs them.
+_CSR = {"data": "nonzero", "indices": "nonzero", "indptr": "sample_edge"}
+
+
+def save_model(estimator: ResidualClassifier, path: Location, *, overwrite: bool = False) -> None:
+    """Store a fitted classifier at a path or URL. `overwrite` replaces only a store of ours."""
+    with new_store(path, "model", overwrite=overwrite) as group:
+        write_model(estimator, group)
+
+
+def load_model(path: Location) -> Any:
+    """The fitted classifier that `save_model` or `distsparse fit` stored."""
+    return read_model(open_store(path, "model"))
+
+
+def write_model(estimator: ResidualClassifier, group: zarr.Group) -> None:
+    if not isinstance(estimator, ResidualClassifier):
+        raise InputError(
+            f"A model store holds a classifier of ours, not a {type(estimator).__name__}."
+        )
+    check_is_fitted(estimator)
+    training, feature_map = estimator.training_, estimator.training_.feature_map
+    _write(group, "class", estimator.classes_, ["class"])
+    _write(group, "sample_class", training.classes, ["sample"])
+    _write(group, "mean", feature_map.mean, ["value"])
+    _write(group, "gains", feature_map.gains, ["value"])
+    if feature_map.projection is not None:
+        _write(group, "projection", feature_map.projection, ["value", "component"])
+    if hasattr(estimator, "feature_names_in_"):
+        _write(group, "value_name", estimator.feature_names_in_, ["value"])
+    _write_samples(group, training.samples)
+    model = {
+        "estimator": type(estimator).__name__,
+        "parameters": estimator.get_params(),
+        "recipe": asdict(feature_map.recipe),
+        "shape": feature_map.shape,
+        "settings": training.settings,
+        "choices": training.choices,
+        "threshold": training.threshold,
+    }
+    group.attrs["model"] = json.loads(json.dumps(model, default=lambda value: value.tolist()))
+
+
+def read_model(group: Any) -> Any:
+    model = group.attrs["model"]
+    if model["estimator"] not in {name for name, _ in METHODS.values()}:
+        raise InputError(f"The model is of an unknown estimator, {model['estimator']!r}.")
+    parameters = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in model["parameters"].items()
+    }
+    estimator = getattr(distsparse, model["estimator"])(**parameters)
+    feature_map = FeatureMap(
+        recipe=Recipe(**model["recipe"]),
+        shape=tuple(model["shape"]),
+        mean=group["mean"][:],
+        gains=group["gains"][:],
+        projection=group["projection"][:] if "projection" in group else None,
+    )
+    training = Training(
+        samples=_read_samples(group),
+        classes=group["sample_class"][:],
+        feature_map=feature_map,
+        settings=model["settings"],
+        choices=model["choices"],
+        threshold=model["threshold"],
+    )
+    if "value_name" in group:
+        estimator.feature_names_in_ = group["value_name"][:].astype(object)
+    classes = group["class"][:]
+    return estimator.restore(
+        np.array(classes.tolist()) if classes.dtype.kind == "T" else classes, training
+    )
+
+
+def _write(group: zarr.Group, name: str, values: np.ndarray, dimensions: list[str]) -> None:
+    if values.dtype.kind in "OU":
+        values = np.array(values.tolist())
+        values = values.astype("T") if values.dtype.kind == "U" else values
+    group.create_array(name, data=values, dimension_names=dimensions)
+
+
+def _write_samples(group: zarr.Group, samples: Samples) -> None:
+    n_samples, shape = samples.shape[0], tuple(samples.shape[1:])
+    blocks = row_slices(n_samples, width_of(samples))
+    if sparse.issparse(read_flat(samples, slice(1))):
+        whole = read_flat(samples, slice(None))
+        for part, dimension in _CSR.items():
+            _write(group, f"samples_{part}", getattr(whole, part), [dimension])
+        return
+    stored = group.create_array(
+        "samples",
+        shape=samples.shape,
+        dtype=samples.dtype,
+        chunks=(blocks[0].stop, *shape),
+        dimension_names=["sample", *(f"axis_{axis}" for axis in range(len(shape)))],
+    )
+    for rows in blocks:
+        stored[rows] = read_flat(samples, rows).reshape(-1, *shape)
+
+
+def _read_samples(group: Any) -> Samples:
+    if "samples" in group:
+        stored = group["samples"]
+        return stored[:] if stored.nbytes <= _SAMPLES_IN_MEMORY else stored
+    shape = (group["sample_class"].shape[0], group["mean"].shape[0])
+    return sparse.csr_array(tuple(group[f"samples_{part}"][:] for part in _CSR), shape=shape)

@@ -1,0 +1,197 @@
+"""The SRC family of classifiers."""
+
+import logging
+from dataclasses import asdict
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import psutil
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from distsparse.coding import tuning
+from distsparse.coding.engine import Engine
+from distsparse.coding.shifted import ShiftedDictionary
+from distsparse.coding.solver import Codes
+from distsparse.coding.verdicts import Explanation
+from distsparse.errors import InputError
+from distsparse.estimators.base import ResidualClassifier, Training
+from distsparse.estimators.validation import shifted_shape
+from distsparse.features.blocks import Samples, width_of
+from distsparse.features.mapping import fit_feature_map
+from distsparse.features.shifts import Shifts
+
+logger = logging.getLogger(__name__)
+
+_AUTO = StrOptions({"auto"})
+_TUNED = ("penalty", "n_components", "standardize", "whiten", "equalize", "deskew")
+_MEMORY_SHARE = 0.4  # A dictionary larger than this share of the machine is regenerated.
+
+
+class SparseRepresentationClassifier(ResidualClassifier):
+    """Classify by sparse, affine-constrained codes over the training samples and their shifts.
+
+    A query's code x minimises ½‖query − x·atoms‖² + penalty·‖x‖₁, or with `penalty=0`, ‖x‖₁ subject
+    to x·atoms = query. Its class is the one whose atoms alone leave the least residual.
+    What is left at "auto" is chosen from the training data, by leave-one-out.
+
+    Parameters
+    ----------
+    penalty : float or "auto"
+    constraint : "affine" (default), "none" or "per-shift"
+        "affine" makes all coefficients sum to 1. "per-shift" makes the unshifted atoms sum to 1,
+        and those of every other shift to 0.
+    shifts : int, "all", one of those for each axis, "columns" or "auto"
+        The radius of the circular shifts. "auto" is 1 where the samples have a shape.
+    n_components : int, None or "auto"
+        The principal components to keep. None keeps the raw values.
+    image_shape : tuple of int, optional
+        The axes that shift: one for signals, three for volumes. Any further axes are channels.
+        Input of shape (samples, height, width) needs none.
+    normalize : "auto" (default), "unit" or None
+        "unit" centres the features and scales each sample to unit length. "auto" first appends a
+        constant, which tells apart samples that differ only in length. None does nothing.
+    standardize, whiten, equalize, deskew : bool or "auto"
+        Scale each feature to unit variance; scale each component likewise; equalise each image's
+        histogram; centre and straighten each image. "auto" is False unless `normalize` is "auto".
+    occlusion : bool, default False
+        Minimise ‖x‖₁ + ‖e‖₁ subject to x·atoms + e = query on the raw values, and classify what is
+        left without the sparse error e.
+    reject : float, optional
+        Reject queries below the confidence that this share of known-class samples falls under.
+    n_jobs : int, default all cores
+    random_state : int, default 0
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    choices_ : dict
+        The value taken for each parameter that was "auto".
+    shifts_ : array of shape (shifts, axes)
+        Atom `sample * len(shifts_) + shift` is that training sample under that shift.
+    n_atoms_ : int
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "penalty": [Interval(Real, 0, None, closed="left"), _AUTO],
+        "constraint": [StrOptions({"none", "affine", "per-shift"})],
+        "n_components": [Interval(Integral, 1, None, closed="left"), None, _AUTO],
+        "normalize": [StrOptions({"auto", "unit"}), None],
+        **{name: ["boolean", _AUTO] for name in ("standardize", "whiten", "equalize", "deskew")},
+        "occlusion": ["boolean"],
+        "reject": [Interval(Real, 0, 1, closed="left"), None],
+        "n_jobs": [Integral, None],
+        "random_state": [Interval(Integral, 0, None, closed="left"), None],
+    }
+
+    def __init__(
+        self,
+        penalty: float | str = "auto",
+        constraint: str = "affine",
+        shifts: Any = "auto",
+        n_components: int | str | None = "auto",
+        image_shape: Any = None,
+        normalize: str | None = "auto",
+        *,
+        standardize: bool | str = "auto",
+        whiten: bool | str = "auto",
+        equalize: bool | str = "auto",
+        deskew: bool | str = "auto",
+        occlusion: bool = False,
+        reject: float | None = None,
+        n_jobs: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.constraint = constraint
+        self.shifts = shifts
+        self.n_components = n_components
+        self.image_shape = image_shape
+        self.normalize = normalize
+        self.standardize = standardize
+        self.whiten = whiten
+        self.equalize = equalize
+        self.deskew = deskew
+        self.occlusion = occlusion
+        self.reject = reject
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def encode(self, X: Any) -> Codes:
+        """Each query's code over the atoms, with its duality gap and status."""
+        return self.explain(X).codes
+
+    def coefficient_tensors(self, codes: Codes, query: int) -> np.ndarray:
+        """One query's β of equation 15, of shape (training samples, *image_shape)."""
+        code, shape = codes.coef[[query]], self.training_.feature_map.shape
+        samples, vectors = self.describe_atoms(code.indices)
+        tensors = np.zeros((len(self.training_.classes), *shape))
+        tensors[(samples, *vectors.T)] = code.data
+        return tensors
+
+    def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The training sample and the shift of each atom."""
+        samples, shifts = np.divmod(atoms, len(self.shifts_))
+        return samples, self.shifts_[shifts]
+
+    def restore(self, classes: np.ndarray, training: Training) -> Self:
+        self.engine_ = self._engine(training)
+        self.shifts_, self.n_atoms_ = (
+            self.engine_.recipe.shifts.vectors,
+            self.engine_.recipe.n_atoms,
+        )
+        return super().restore(classes, training)
+
+    def _learn(self, samples: Samples, classes: np.ndarray) -> Training:
+        shape = shifted_shape(samples.shape[1:], self.image_shape)
+        if self.deskew is True and (len(shape) != 2 or np.prod(shape) != width_of(samples)):
+            raise InputError(
+                "deskew needs images of one channel. Give image_shape, or leave it off."
+            )
+        automatic = isinstance(self.shifts, str) and self.shifts == "auto"
+        radius = int(bool(shape)) if automatic else self.shifts
+        Shifts.within(radius, shape)  # Refuse bad shifts before the search, not after it.
+
+        params = {name: getattr(self, name) for name in _TUNED}
+        given = {name: value for name, value in params.items() if value != "auto"}
+        normalize = "lift" if self.normalize == "auto" else self.normalize
+        seed = self.random_state or 0
+        recipe, penalty = tuning.choose(
+            samples, classes, shape, normalize, given, seed, self.n_jobs
+        )
+        feature_map = fit_feature_map(samples, recipe, shape, seed)
+
+        settled = {**asdict(feature_map.recipe), "penalty": penalty}
+        choices = {name: settled[name] for name in _TUNED if name not in given}
+        if automatic:
+            choices["shifts"] = radius
+        if choices:
+            logger.info(
+                "Chose %s.", ", ".join(f"{name}={value}" for name, value in choices.items())
+            )
+        return Training(
+            samples=samples,
+            classes=classes,
+            feature_map=feature_map,
+            settings={"penalty": penalty, "shifts": radius, "constraint": self.constraint},
+            choices=choices,
+        )
+
+    def _engine(self, training: Training) -> Engine:
+        penalty, constraint = (training.settings[name] for name in ("penalty", "constraint"))
+        feature_map = training.feature_map
+        recipe = ShiftedDictionary(
+            samples=training.samples,
+            feature_map=feature_map,
+            shifts=Shifts.within(training.settings["shifts"], feature_map.shape),
+            group_by_shift=constraint == "per-shift",
+            # Rounding to float32 would give an equality problem directions that the data lacks.
+            dtype=np.float32 if penalty and feature_map.recipe.normalize else np.float64,
+            n_jobs=self.n_jobs,
+        )
+        sums = None if constraint == "none" else np.eye(1, recipe.n_groups)[0]
+        memory = _MEMORY_SHARE * psutil.virtual_memory().total
+        return Engine(recipe, training.classes, penalty, sums, memory)
+
+    def _explain(self, queries: Samples) -> Explanation:
+        return self.engine_.explain(self.training_.feature_map.transform(queries), self.n_jobs)

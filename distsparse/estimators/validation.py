@@ -1,0 +1,77 @@
+"""Checking what users pass in, once, at the public edge."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from distsparse.errors import InputError
+from distsparse.features.blocks import Samples, flat_blocks, width_of
+
+_PLACES_NAMED = 5
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is read a block at a time, as a Dask or zarr array is."""
+    return not hasattr(X, "columns") and (hasattr(X, "chunks") or hasattr(X, "block_rows"))
+
+
+def as_samples(X: Any, name: str = "X") -> Samples:
+    """Finite numbers, a sample along the first axis, as an array, a CSR array or a lazy array."""
+    if not is_lazy(X):
+        X = check_array(
+            X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, input_name=name
+        )
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+    if len(X.shape) < 2 or 0 in X.shape:
+        raise InputError(f"{name} has shape {X.shape}. It needs samples in rows, with features.")
+    refuse_non_finite(X, name)
+    return X
+
+
+def validate_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
+    """`as_samples`, and record (if `reset`) or check the features' number and names."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if not reset and names is not None and set(getattr(X, "columns", ())) == set(names):
+        X = X[names]
+    samples = as_samples(X)
+    flat = X if hasattr(X, "columns") else np.broadcast_to(0, (1, width_of(samples)))
+    validate_data(estimator, flat, reset=reset, skip_check_array=True)
+    return samples
+
+
+def refuse_non_finite(samples: Samples, name: str = "X") -> None:
+    """Refuse NaN and infinity, naming the first places that hold them."""
+    if np.dtype(samples.dtype).kind != "f":
+        return
+    start = 0
+    for block in flat_blocks(samples):
+        if not np.isfinite(block.data if sparse.issparse(block) else block).all():
+            entries = sparse.coo_array(block)
+            bad = np.flatnonzero(~np.isfinite(entries.data))[:_PLACES_NAMED]
+            places = "; ".join(
+                f"row {start + entries.row[i]}, column {entries.col[i]}" for i in bad
+            )
+            raise InputError(
+                f"{name} contains NaN or infinity, first at {places} (counted from 0). "
+                "Remove or fill in those values."
+            )
+        start += block.shape[0]
+
+
+def shifted_shape(sample_shape: tuple[int, ...], image_shape: Any) -> tuple[int, ...]:
+    """The sizes of the axes that can shift. What remains of a sample is its channels."""
+    if image_shape is None:
+        is_image = len(sample_shape) == 2 or (len(sample_shape) == 3 and sample_shape[2] <= 4)
+        return sample_shape[:2] if is_image else ()
+    shape = tuple(int(size) for size in np.atleast_1d(image_shape))
+    if len(sample_shape) == 1:
+        fits = min(shape) > 0 and sample_shape[0] % np.prod(shape) == 0
+    else:
+        fits = sample_shape[: len(shape)] == shape
+    if not fits:
+        raise InputError(f"image_shape {shape} does not fit samples of shape {sample_shape}.")
+    return shape

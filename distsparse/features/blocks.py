@@ -1,0 +1,43 @@
+"""Reading samples a block of rows at a time, whatever holds them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# Anything with a `shape` that gives rows for a slice or a sorted index array: a NumPy, sparse, zarr
+# or Dask array.
+Samples = Any
+
+_BLOCK_VALUES = 2**21
+
+
+def width_of(samples: Samples) -> int:
+    """The number of values in one sample."""
+    return int(np.prod(samples.shape[1:]))
+
+
+def read_flat(samples: Samples, rows: slice | np.ndarray) -> np.ndarray | sparse.csr_array:
+    """Some samples in memory, one to a row. Sparse ones stay sparse."""
+    block = samples[rows]
+    if sparse.issparse(block):
+        return block
+    block = np.asarray(block)
+    return block.reshape(len(block), width_of(samples))
+
+
+def dense(block: Any) -> np.ndarray:
+    return block.toarray() if sparse.issparse(block) else block
+
+
+def row_slices(n_rows: int, width: int, at_least: int = 1) -> list[slice]:
+    """Blocks of about two million values, which bound memory and still suit matrix products."""
+    step = max(at_least, _BLOCK_VALUES // max(width, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def flat_blocks(samples: Samples) -> Iterator[np.ndarray | sparse.csr_array]:
+    """All the samples, in order."""
+    for rows in row_slices(samples.shape[0], width_of(samples), at_least=256):
+        yield read_flat(samples, rows)

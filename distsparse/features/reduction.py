@@ -1,0 +1,102 @@
+"""Means, variances and principal components, as reductions over blocks of rows."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from distsparse.features.blocks import dense
+
+Blocks = Callable[[], Iterable[Any]]  # Each call starts a pass over dense or sparse blocks.
+
+_EXACT_SIDE = 2048  # Up to this many samples or features, the components are exact.
+_EXACT_VALUES = 2**27  # The most values to hold at once for the samples' Gram matrix.
+_POWER_STEPS = 3
+_NULL = 1e-10  # Of the largest variance.
+
+
+class Moments(NamedTuple):
+    count: int
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+class Components(NamedTuple):
+    axes: np.ndarray  # (features, components), orthonormal
+    variances: np.ndarray  # (components,), falling
+
+
+def moments(blocks: Blocks) -> Moments:
+    """Each feature's mean and variance. An offset far larger than the spread costs no accuracy."""
+    count, mean, squares = 0, np.zeros(1), np.zeros(1)
+    for block in blocks():
+        size = block.shape[0]
+        if sparse.issparse(block):
+            block = sparse.csr_array(block, dtype=np.float64)
+            block_mean = block.sum(axis=0) / size
+            block_squares = np.maximum(block.power(2).sum(axis=0) - size * block_mean**2, 0)
+        else:
+            # Measured from its first row, a constant feature has a variance of exactly 0.
+            moved = np.subtract(block, block[0], dtype=np.float64)
+            shift = moved.mean(axis=0)
+            block_mean = block[0] + shift
+            block_squares = np.maximum(np.einsum("ij,ij->j", moved, moved) - size * shift**2, 0)
+        apart, share = block_mean - mean, size / (count + size)
+        mean, squares = mean + share * apart, squares + block_squares + count * share * apart**2
+        count += size
+    return Moments(count, mean, squares / count)
+
+
+def principal_components(
+    blocks: Blocks, found: Moments, n_components: int, gains: Any = 1.0, seed: int = 0
+) -> Components:
+    """The leading components of (samples − mean) × gains, less any of no variance."""
+    count, mean, width = found.count, found.mean, len(found.mean)
+    gains = np.broadcast_to(gains, width)
+    if width <= min(count, _EXACT_SIDE):
+        scatter = np.zeros((width, width))
+        for block in blocks():
+            centred = dense(block) - mean
+            scatter += centred.T @ centred
+        squares, axes = _leading(scatter * np.outer(gains, gains), n_components)
+    elif count <= _EXACT_SIDE and count * width <= _EXACT_VALUES:
+        centred = np.vstack([(dense(block) - mean) * gains for block in blocks()])
+        squares, weights = _leading(centred @ centred.T, n_components)
+        axes = centred.T @ (weights / np.sqrt(squares))
+    else:
+        squares, axes = _by_subspace_iteration(blocks, mean, gains, n_components, seed)
+    return Components(axes, squares / count)
+
+
+def _leading(scatter: np.ndarray, n_components: int) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = linalg.eigh(scatter, driver="evd", check_finite=False)
+    rank = min(n_components, np.count_nonzero(values > max(_NULL * values[-1], 0)))
+    return values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+
+
+def _by_subspace_iteration(
+    blocks: Blocks, mean: np.ndarray, gains: np.ndarray, n_components: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    size = min(n_components + 10 + n_components // 4, len(mean))
+    scattered = np.random.default_rng(seed).standard_normal((len(mean), size))
+    for _ in range(_POWER_STEPS + 1):
+        basis = linalg.qr(scattered, mode="economic", check_finite=False)[0]
+        probes = np.ascontiguousarray(basis * gains[:, None])
+        scattered = np.zeros(basis.shape)
+        for block in blocks():
+            scores = centred_product(block, mean, probes)
+            if sparse.issparse(block):
+                scattered += block.T @ scores - np.outer(mean, scores.sum(axis=0))
+            else:
+                scattered += (block - mean).T @ scores
+        scattered *= gains[:, None]
+    squares, mixtures = _leading(basis.T @ scattered, n_components)
+    return squares, basis @ mixtures
+
+
+def centred_product(block: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(block − mean) · matrix, without making a sparse block dense."""
+    if sparse.issparse(block):
+        return block @ matrix - mean @ matrix
+    return (block - mean) @ matrix
