@@ -1,0 +1,152 @@
+"""Checking what users bring to the graph functions: adjacencies, edges and partial labels."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from distsparse.errors import InputError
+from distsparse.graph.labels import Labels
+from distsparse.graph.partition import Partition
+from distsparse.graph.weights import symmetrize, with_transpose
+
+_WEIGHTS_RULE = "Weights must be finite and not negative."
+
+
+def adjacency_from_edges(
+    edges: ArrayLike, weights: ArrayLike | None = None, n_vertices: int | None = None
+) -> sparse.csr_array:
+    """The symmetric adjacency of an undirected edge list.
+
+    Parameters
+    ----------
+    edges : (n_edges, 2) vertex numbers from 0. An edge may be listed once or in both directions;
+        one that is listed several times takes its largest weight.
+    weights : (n_edges,), default 1 for every edge.
+    n_vertices : default one more than the largest vertex number.
+    """
+    ends = np.asarray(edges)
+    if ends.ndim != 2 or ends.shape[1] != 2 or ends.dtype.kind not in "iuf":
+        raise InputError(f"edges must be numbers of shape (n_edges, 2); got shape {ends.shape}.")
+    values = np.ones(len(ends)) if weights is None else np.asarray(weights, float)
+    if values.shape != (len(ends),):
+        raise InputError(f"There are {len(ends)} edges, but weights has shape {values.shape}.")
+    limit = np.iinfo(np.int32).max if n_vertices is None else n_vertices
+    if len(
+        bad := np.flatnonzero(~((ends >= 0) & (ends < limit) & (ends == ends // 1)).all(axis=1))
+    ):
+        raise InputError(
+            f"Edge {bad[0]} joins {ends[bad[0]].tolist()}, but vertices are whole numbers from 0 "
+            f"to {limit - 1}."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        raise InputError(f"Edge {bad[0]} has weight {values[bad[0]]}. {_WEIGHTS_RULE}")
+    n_vertices = int(ends.max(initial=-1)) + 1 if n_vertices is None else n_vertices
+    return symmetrize(Partition.whole(n_vertices), *ends.T.astype(np.int32), values)
+
+
+def check_weights(matrix: Any) -> sparse.csr_array:
+    """A CSR of finite, non-negative weights. It may share memory with `matrix`."""
+    if not sparse.issparse(matrix):
+        matrix = np.asarray(matrix)
+    if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
+        raise InputError(
+            f"An adjacency is a matrix of real weights; got {matrix.dtype} of shape {matrix.shape}."
+        )
+    weights = sparse.csr_array(matrix, dtype=np.float32)
+    if weights.nnz and not 0 <= weights.data.min() <= weights.data.max() < np.inf:
+        entry = np.argmax(~np.isfinite(weights.data) | (weights.data < 0))
+        row = np.searchsorted(weights.indptr, entry, side="right") - 1
+        raise InputError(
+            f"The adjacency holds {weights.data[entry]} in row {row}, column "
+            f"{weights.indices[entry]}. {_WEIGHTS_RULE}"
+        )
+    return weights
+
+
+def check_adjacency(matrix: Any) -> tuple[sparse.csr_array, bool]:
+    """A symmetric adjacency without self-loops, and whether `matrix` was directed."""
+    adjacency = check_weights(matrix)
+    n_vertices = adjacency.shape[0]
+    if adjacency.shape[1] != n_vertices:
+        raise InputError(
+            f"An adjacency must be square; got shape {adjacency.shape}. For an edge list, call "
+            "adjacency_from_edges first."
+        )
+    if (loops := adjacency.diagonal()).any() or not adjacency.data.all():
+        adjacency = adjacency - sparse.diags_array(loops)  # The difference stores no zeros.
+    # A matrix that acts on a random vector as its transpose does is symmetric.
+    probe = np.random.default_rng(0).random(n_vertices)
+    directed = not np.allclose(adjacency @ probe, probe @ adjacency, rtol=1e-6, atol=0)
+    if directed:
+        warnings.warn(
+            "The adjacency is directed. It was made symmetric, each edge taking the larger of "
+            "its two weights.",
+            stacklevel=3,
+        )
+        adjacency = with_transpose(Partition.whole(n_vertices), adjacency, "max")
+    return adjacency, directed
+
+
+def encode_labels(y: np.ndarray, unlabeled: Any) -> tuple[np.ndarray, Labels]:
+    """The sorted classes, and the labels by row number. There must be two classes or more."""
+    rows = np.flatnonzero(is_labelled(y, unlabeled))
+    if len(rows) == 0:
+        raise InputError("No sample has a label. Label at least one sample of each class.")
+    given = y[rows]
+    if given.dtype == object:
+        given = pd.Series(given).infer_objects().to_numpy()
+        if given.dtype == object and not all(isinstance(label, str) for label in given):
+            raise InputError("Unknown label type: labels must be all numbers or all text.")
+    if given.dtype.kind == "f" and not (np.isfinite(given) & (given == given.round())).all():
+        raise InputError("Unknown label type: continuous. Labels name classes, not quantities.")
+    classes, class_index = np.unique(given, return_inverse=True)
+    if len(classes) == 1:
+        hint = (
+            f" If {unlabeled!r} is a class too, pass unlabeled=None." if len(rows) < len(y) else ""
+        )
+        raise InputError(
+            f"All labels are of one class, {classes.tolist()[0]!r}. Label at least one sample of "
+            f"each class.{hint}"
+        )
+    return classes, Labels(rows, class_index, len(classes))
+
+
+def is_labelled(y: np.ndarray, unlabeled: Any) -> np.ndarray:
+    """Whether each entry is a label, rather than the `unlabeled` mark, NaN, None or empty text."""
+    marks = [] if unlabeled is None else [unlabeled]
+    if y.dtype.kind in "OUT":
+        # NumPy turns a mark that stands in a list of strings into text.
+        marks += ["", *map(str, marks)]
+    entries = pd.Series(y)
+    return ~(entries.isna() | entries.isin(marks)).to_numpy()
+
+
+def class_shares(class_sizes: Any, classes: np.ndarray) -> np.ndarray | None:
+    """Sizes or proportions, by class or in the order of `classes`, as shares that sum to 1."""
+    if class_sizes is None:
+        return None
+    if isinstance(class_sizes, Mapping | pd.Series):
+        if set(class_sizes.keys()) != set(classes.tolist()):
+            raise InputError(
+                f"class_sizes names {list(class_sizes.keys())}, but the labelled classes are "
+                f"{classes.tolist()}."
+            )
+        class_sizes = [class_sizes[label] for label in classes.tolist()]
+    sizes = np.asarray(class_sizes, float)
+    if sizes.shape != classes.shape or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(
+            f"class_sizes needs one positive number for each of the classes {classes.tolist()}; "
+            f"got {sizes.tolist()}."
+        )
+    return sizes / sizes.sum()
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")

@@ -1,0 +1,53 @@
+"""Nearest neighbours as users call for them."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from distsparse.errors import InputError
+from distsparse.estimators.graph_inputs import check_count
+from distsparse.graph import cells
+from distsparse.graph.nearest import TREE_DIMENSIONS, exact_neighbors, ranked, standardized
+from distsparse.graph.partition import Partition
+
+logger = logging.getLogger("distsparse")
+
+_EXACT_UP_TO = 30_000
+_AIMED_RECALL = 0.994  # So that the true recall, which a sample only estimates, is 0.99 or more.
+
+
+def nearest_neighbors(
+    X: Any, k: int, *, exact: bool | None = None, n_jobs: int | None = None, random_state: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's `k` nearest others by Euclidean distance, nearest first.
+
+    Parameters
+    ----------
+    X : (samples, features)
+    exact : by default the search is exact up to 30,000 samples, and for any number of samples
+        with at most 7 features. Otherwise it finds 99% of the true neighbours, and logs the
+        share that it measured.
+    n_jobs : threads. None uses all cores.
+
+    Returns
+    -------
+    indices, distances : each (samples, k). Distances are exact in either case.
+    """
+    points = check_array(X, dtype=[np.float64, np.float32], order="C")
+    check_count("k", k)
+    if k >= len(points):
+        raise InputError(
+            f"k is {k}, but each of {len(points)} samples has {len(points) - 1} others."
+        )
+    if exact is None:
+        exact = len(points) <= _EXACT_UP_TO
+    if exact or points.shape[1] <= TREE_DIMENSIONS:
+        ids, squared = exact_neighbors(points, k, n_jobs)
+    else:
+        whole = Partition.whole(len(points), n_jobs)
+        found = cells.search(whole, standardized(points), k, _AIMED_RECALL, random_state)
+        logger.info("Approximate neighbours, with a recall of %.3f on a sample.", found.recall)
+        ids, squared = ranked(points, points, found.ids, n_jobs)
+    return ids.astype(np.intp), np.sqrt(squared)

@@ -1,0 +1,59 @@
+"""The given labels, of which every partition holds all."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Label i puts `vertex[i]` in class `class_index[i]`. A vertex may have several labels."""
+
+    vertex: np.ndarray
+    class_index: np.ndarray
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.vertex)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return replace(self, vertex=self.vertex[chosen], class_index=self.class_index[chosen])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.class_index, minlength=self.n_classes)
+
+    def indicators(self) -> np.ndarray:
+        """(labels, columns): each class against the rest. Two classes need only the second."""
+        columns = np.arange(self.n_classes)[1 if self.n_classes == 2 else 0 :]
+        return (self.class_index[:, None] == columns).astype(np.float32)
+
+    def among(self, sorted_vertices: np.ndarray) -> Self:
+        """The labels of these vertices, which are numbered by their position."""
+        kept = self[np.isin(self.vertex, sorted_vertices)]
+        return replace(kept, vertex=np.searchsorted(sorted_vertices, kept.vertex))
+
+    def folds(self, n_folds: int, seed: int) -> np.ndarray:
+        """A fold for each label, with every class spread evenly."""
+        fold = np.empty(len(self), np.int64)
+        fold[self._shuffled_by_class(seed)] = np.arange(len(self)) % n_folds
+        return fold
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """The positions of at most `size` labels, drawn in runs from one class.
+
+        Smoothness shows only between labels of the same class, and among hundreds of classes a
+        plain sample would hold few such pairs.
+        """
+        run = np.arange(len(self)) // 8
+        turn = np.random.default_rng(seed).permutation(run[-1] + 1)[run]
+        return np.sort(self._shuffled_by_class(seed)[np.argsort(turn, kind="stable")[:size]])
+
+    def _shuffled_by_class(self, seed: int) -> np.ndarray:
+        return np.lexsort((np.random.default_rng(seed).random(len(self)), self.class_index))
+
+
+def per_class(columns: np.ndarray) -> np.ndarray:
+    """Scores for every class, from the solutions for the columns of `Labels.indicators`."""
+    return np.hstack([1 - columns, columns]) if columns.shape[1] == 1 else columns

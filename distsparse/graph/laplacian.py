@@ -1,0 +1,346 @@
+"""A partition's rows of a graph, laid out for fast products with its Laplacians.
+
+Solvers work on *blocks*: float32 arrays with a row per vertex, in the graph's own order, then
+the halo. A block holds one signal, or sixteen that travel together in a vector register.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from distsparse.compiled import kernel
+from distsparse.graph.partition import Halo, Partition
+from distsparse.simd import Vector, load, splat, store
+
+LANES = 16
+_BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.
+_TILE = 64  # Rows whose sums stay in the first-level cache until they are used.
+_NEIGHBOURHOOD = 512  # Rows that are adjacent both in the graph and in memory.
+_NO_BLOCKS = np.zeros((0, 1, 1), np.float32)
+_NO_WEIGHTS = np.zeros(0, np.float32)
+
+
+def column_groups(n_columns: int) -> list[slice]:
+    """The columns that share a block."""
+    return [slice(start, min(start + LANES, n_columns)) for start in range(0, n_columns, LANES)]
+
+
+class Graph:
+    """The rows that a partition owns of a symmetric adjacency, whose columns are global ids."""
+
+    def __init__(self, partition: Partition, adjacency: sparse.csr_array) -> None:
+        self.partition = partition
+        self.adjacency = adjacency
+        self.degree = adjacency @ np.ones(adjacency.shape[1])
+        self.volume = float(partition.reduce(self.degree.sum()))
+        self.n_rows = -(-partition.n_owned // _TILE) * _TILE
+
+        starts = adjacency.indptr.astype(np.int64, copy=False)
+        columns = adjacency.indices.astype(np.int32, copy=False)
+        order = _nearby_order(starts, columns, partition.start)
+        # Rows of equal length share a bundle with no padding, and make its loop predictable.
+        lengths = np.diff(starts)[order]
+        by_length = np.lexsort((-lengths, np.arange(len(order)) // _NEIGHBOURHOOD))
+        self._order = order[by_length]
+        self.row_of = np.empty_like(order)
+        self.row_of[self._order] = np.arange(len(order))
+
+        halo = np.unique(columns[~partition.owns(columns)])
+        self.halo = Halo(partition, halo, self.row_of)
+        self._n_halo = len(halo)
+        row_of_id = np.zeros(partition.n_vertices, np.uint32)
+        row_of_id[partition.start : partition.stop] = self.row_of
+        row_of_id[halo] = self.n_rows + np.arange(len(halo))
+
+        widths = np.pad(lengths[by_length], (0, self.n_rows - len(order)))[::_BUNDLE]
+        self._starts = np.concatenate([[0], np.cumsum(widths * _BUNDLE)])
+        self._columns = np.zeros(self._starts[-1], np.uint32)
+        self._weights = np.zeros(self._starts[-1], np.float32)
+        weights = adjacency.data.astype(np.float32, copy=False)
+        bundled = (self._starts, self._columns, self._weights)
+        _bundle_rows(starts, columns, weights, self._order, row_of_id, *bundled)
+
+    @property
+    def mean_degree(self) -> float:
+        return self.volume / self.partition.n_vertices
+
+    @cached_property
+    def root_degree(self) -> np.ndarray:
+        """D^½, with 1 for an isolated vertex."""
+        return np.sqrt(np.where(self.degree > 0, self.degree, 1.0))
+
+    @cached_property
+    def inverse_root_block(self) -> np.ndarray:
+        """D^-½, as a block that multiplies any other."""
+        block = self.pack(1 / self.root_degree[:, None])
+        self.halo.exchange(block)
+        return block
+
+    def zeros(self, n_columns: int, *stack: int) -> np.ndarray:
+        """An empty block, or a stack of them, whose rows do not straddle cache lines."""
+        shape = (*stack, self.n_rows + self._n_halo, 1 if n_columns == 1 else LANES)
+        size = shape[-1] * shape[-2] * (stack[0] if stack else 1)
+        memory = np.zeros(size + LANES, np.float32)
+        return memory[-memory.ctypes.data // 4 % LANES :][:size].reshape(shape)
+
+    def pack(self, signals: np.ndarray) -> np.ndarray:
+        """The block, or stack, of up to sixteen signals given as (..., owned vertices, signals)."""
+        *stack, n_owned, n_columns = signals.shape
+        block = self.zeros(n_columns, *stack)
+        block[..., :n_owned, :n_columns] = signals.take(self._order, axis=-2)
+        return block
+
+    def place(self, vertices: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The block that is the sum of each row of `values` at its vertex, and zero elsewhere."""
+        block = self.zeros(values.shape[1])
+        owned = self.partition.owns(vertices)
+        rows = self.row_of[vertices[owned] - self.partition.start]
+        np.add.at(block[:, : values.shape[1]], rows, values[owned].astype(np.float32))
+        return block
+
+    def unpack(self, block: np.ndarray, n_columns: int) -> np.ndarray:
+        """The first signals of a block or a stack, in the order of the owned vertices."""
+        return block.take(self.row_of, axis=-2)[..., :n_columns]
+
+    def read(self, block: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+        """A block's rows at `vertices`, which every partition asks for."""
+        values = np.zeros((len(vertices), block.shape[1]), np.float32)
+        owned = self.partition.owns(vertices)
+        values[owned] = block[self.row_of[vertices[owned] - self.partition.start]]
+        return self.partition.reduce(values)
+
+    @cached_property
+    def neighbor_sum(self) -> "Operator":
+        """A."""
+        return self._operator(np.zeros_like(self.degree), self._weights)
+
+    @cached_property
+    def laplacian(self) -> "Operator":
+        """D − A."""
+        return self._operator(self.degree, -self._weights)
+
+    @cached_property
+    def normalized_laplacian(self) -> "Operator":
+        """I − D^-½ A D^-½, whose spectrum lies in [0, 2]."""
+        factor = self.inverse_root_block.ravel()
+        weights = _scale_entries(self._starts, self._columns, self._weights, -factor, factor)
+        return self._operator(np.ones_like(self.degree), weights)
+
+    @cached_property
+    def walk(self) -> "Operator":
+        """D⁻¹A, which replaces each value by the mean of its neighbours'."""
+        factor = self._per_row(self.root_degree**-2)
+        entries = (self._starts, self._columns, self._weights)
+        weights = _scale_entries(*entries, factor, np.ones_like(factor))
+        return self._operator(np.zeros_like(self.degree), weights)
+
+    @cached_property
+    def spectral_bound(self) -> float:
+        """An upper bound on the eigenvalues of D − A."""
+        # Those of D + A are no smaller, and any positive x bounds them by max((D + A)x / x).
+        signless = self._operator(self.degree, self._weights)
+        vector, image = self.pack(self.root_degree[:, None]), self.zeros(1)
+        owned = slice(self.partition.n_owned)
+        bound = 0.0
+        for _ in range(8):
+            signless.apply(vector, image)
+            bound = self.partition.reduce((image[owned] / vector[owned]).max(initial=0), "max")
+            if bound == 0:
+                return 1.0
+            vector = np.maximum(image / bound, np.float32(1e-20))
+        return float(bound) * (1 + 1e-5)
+
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
+        return self.pack(values[:, None]).ravel()
+
+    def _operator(self, diagonal: np.ndarray, weights: np.ndarray) -> "Operator":
+        return Operator(self, self._starts, self._columns, weights, self._per_row(diagonal))
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A matrix M that has the graph's pattern, and a diagonal."""
+
+    graph: Graph
+    starts: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+    diagonal: np.ndarray
+
+    def apply(
+        self,
+        block: np.ndarray,
+        out: np.ndarray,
+        scale: float = 1.0,
+        shift: float = 0.0,
+        keep: float = 0.0,
+        add: tuple[np.ndarray, np.ndarray] = (_NO_WEIGHTS, _NO_BLOCKS),
+        add_to: tuple[np.ndarray, np.ndarray] = (_NO_WEIGHTS, _NO_BLOCKS),
+    ) -> None:
+        """out ← (scale·M + shift·I)·block + keep·out, in one pass over memory.
+
+        `add` and `add_to` each pair float32 weights with a stack of blocks. The weighted sum of
+        the first is added to `out`; then each block of the second gains its multiple of `out`.
+        """
+        self.graph.halo.exchange(block)
+        matrix = (self.starts, self.columns, self.weights, self.diagonal)
+        _multiply(*matrix, block, out, float(scale), float(shift), float(keep), *add, *add_to)
+
+
+@kernel
+def _multiply(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    diagonal: np.ndarray,
+    block: np.ndarray,
+    out: np.ndarray,
+    scale: float,
+    shift: float,
+    keep: float,
+    source_weights: np.ndarray,
+    sources: np.ndarray,
+    sink_weights: np.ndarray,
+    sinks: np.ndarray,
+) -> None:
+    lanes = block.shape[1]
+    sums = np.empty(_TILE * lanes, np.float32)
+    scales = splat(np.float32(scale), LANES)
+    shifts = splat(np.float32(shift), LANES)
+    keeps = splat(np.float32(keep), LANES)
+    for tile in range(0, (len(starts) - 1) * _BUNDLE, _TILE):
+        if lanes == 1:
+            _sum_tile_of_one(starts, columns, weights, diagonal, block, tile, sums)
+        else:
+            _sum_tile_of_sixteen(starts, columns, weights, diagonal, block, tile, sums)
+        for offset in range(0, len(sums), LANES):
+            at = tile * lanes + offset
+            value = scales * load(sums, offset, LANES) + shifts * load(block, at, LANES)
+            value += keeps * load(out, at, LANES)
+            for source in range(len(source_weights)):
+                weight = splat(source_weights[source], LANES)
+                value += weight * load(sources, source * block.size + at, LANES)
+            store(out, at, value)
+            for sink in range(len(sink_weights)):
+                there = sink * block.size + at
+                weight = splat(sink_weights[sink], LANES)
+                store(sinks, there, load(sinks, there, LANES) + weight * value)
+
+
+@kernel
+def _sum_tile_of_one(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    diagonal: np.ndarray,
+    block: np.ndarray,
+    tile: int,
+    sums: np.ndarray,
+) -> None:
+    for row in range(tile, tile + _TILE, _BUNDLE):
+        a = b = c = d = splat(np.float32(0), 1)
+        for at in range(starts[row // _BUNDLE], starts[row // _BUNDLE + 1], _BUNDLE):
+            a += load(weights, at, 1) * load(block, columns[np.uint64(at)], 1)
+            b += load(weights, at + 1, 1) * load(block, columns[np.uint64(at + 1)], 1)
+            c += load(weights, at + 2, 1) * load(block, columns[np.uint64(at + 2)], 1)
+            d += load(weights, at + 3, 1) * load(block, columns[np.uint64(at + 3)], 1)
+        store(sums, row - tile, a)
+        store(sums, row - tile + 1, b)
+        store(sums, row - tile + 2, c)
+        store(sums, row - tile + 3, d)
+    for row in range(tile, tile + _TILE, LANES):
+        own = load(diagonal, row, LANES) * load(block, row, LANES)
+        store(sums, row - tile, load(sums, row - tile, LANES) + own)
+
+
+@kernel
+def _sum_tile_of_sixteen(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    diagonal: np.ndarray,
+    block: np.ndarray,
+    tile: int,
+    sums: np.ndarray,
+) -> None:
+    for row in range(tile, tile + _TILE, _BUNDLE):
+        a = splat(diagonal[row], LANES) * load(block, row * LANES, LANES)
+        b = splat(diagonal[row + 1], LANES) * load(block, (row + 1) * LANES, LANES)
+        c = splat(diagonal[row + 2], LANES) * load(block, (row + 2) * LANES, LANES)
+        d = splat(diagonal[row + 3], LANES) * load(block, (row + 3) * LANES, LANES)
+        for at in range(starts[row // _BUNDLE], starts[row // _BUNDLE + 1], _BUNDLE):
+            a += _term(weights, columns, block, at)
+            b += _term(weights, columns, block, at + 1)
+            c += _term(weights, columns, block, at + 2)
+            d += _term(weights, columns, block, at + 3)
+        store(sums, (row - tile) * LANES, a)
+        store(sums, (row - tile + 1) * LANES, b)
+        store(sums, (row - tile + 2) * LANES, c)
+        store(sums, (row - tile + 3) * LANES, d)
+
+
+@kernel
+def _term(weights: np.ndarray, columns: np.ndarray, block: np.ndarray, at: int) -> Vector:
+    entry = np.uint64(at)  # An unsigned index spares the test for a negative one.
+    return splat(weights[entry], LANES) * load(block, np.int64(columns[entry]) * LANES, LANES)
+
+
+@kernel
+def _nearby_order(starts: np.ndarray, columns: np.ndarray, first_id: int) -> np.ndarray:
+    """The owned vertices as a series of small breadth-first balls, each next to an earlier one."""
+    n_owned = len(starts) - 1
+    order = np.empty(n_owned, np.int64)
+    placed = np.zeros(n_owned, np.bool_)
+    n_placed = 0
+    for seed in range(n_owned):
+        if placed[seed]:
+            continue
+        head, limit = n_placed, n_placed + _NEIGHBOURHOOD
+        order[n_placed], placed[seed] = seed, True
+        n_placed += 1
+        while head < n_placed < limit:
+            for entry in range(starts[order[head]], starts[order[head] + 1]):
+                vertex = columns[entry] - first_id
+                if 0 <= vertex < n_owned and not placed[vertex]:
+                    order[n_placed], placed[vertex] = vertex, True
+                    n_placed += 1
+            head += 1
+    return order
+
+
+@kernel
+def _bundle_rows(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    order: np.ndarray,
+    row_of_id: np.ndarray,
+    bundle_starts: np.ndarray,
+    bundle_columns: np.ndarray,
+    bundle_weights: np.ndarray,
+) -> None:
+    """Interleave the entries of every four rows."""
+    for row, vertex in enumerate(order):
+        at = bundle_starts[row // _BUNDLE] + row % _BUNDLE
+        for entry in range(starts[vertex], starts[vertex + 1]):
+            bundle_columns[at] = row_of_id[columns[entry]]
+            bundle_weights[at] = weights[entry]
+            at += _BUNDLE
+
+
+@kernel
+def _scale_entries(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    row_factor: np.ndarray,
+    column_factor: np.ndarray,
+) -> np.ndarray:
+    scaled = np.empty(len(weights), np.float32)
+    for bundle in range(len(starts) - 1):
+        for at in range(starts[bundle], starts[bundle + 1]):
+            row = bundle * _BUNDLE + at % _BUNDLE
+            scaled[at] = row_factor[row] * weights[at] * column_factor[columns[at]]
+    return scaled
