@@ -12,4 +12,12 @@ from .estimators.sparse_code import sparse_code as sparse_code
 from .estimators.sparse_representation import (
     SparseRepresentationClassifier as SparseRepresentationClassifier,
 )
+from .io.convert import convert as convert
+from .io.cubes import open_cube as open_cube
+from .io.datasets import open_dataset as open_dataset
+from .io.export import export as export
+from .io.options import ReadOptions as ReadOptions
+from .jobs.classification import classify as classify
+from .jobs.control import cancel_job as cancel_job
+from .jobs.control import job_status as job_status
 from .status import Status as Status
