@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -36,13 +37,14 @@ class Contents:
     data: Any  # A NumPy array, a SciPy CSR array or `Rows`, with samples first.
     labels: np.ndarray | None = None
     labeled: np.ndarray | None = None
-    ids: np.ndarray | None = None  # None numbers the samples from `first_id`.
+    ids: Any = None  # An array or a pandas index. None numbers the samples from `first_id`.
     feature_names: np.ndarray | None = None
     label_column: str | None = None
     id_column: str | None = None
     first_id: int = 0
     first_index: int = 1
     pixel_order: Literal["rows", "columns"] = "rows"
+    class_sizes: dict[Any, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -53,6 +55,11 @@ class LabelFile:
     location: str
     labels: np.ndarray
     ids: np.ndarray | None = None
+    columns: Sequence[str] = ()
+
+    @cached_property
+    def id_set(self) -> frozenset[str]:
+        return frozenset(() if self.ids is None else self.ids)
 
 
 @dataclass(frozen=True)

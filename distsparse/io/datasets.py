@@ -25,7 +25,7 @@ from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.io.samples import is_sparse, labels_of
 from distsparse.io.shaping import describe_shape, shape_samples
 
-__all__ = ["Layout", "as_dataset", "describe", "fingerprint", "layout", "open_dataset"]
+__all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset"]
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
     }
     dataset = xr.Dataset(variables, coordinates, attributes)
     if not quiet and logger.isEnabledFor(logging.INFO):
-        logger.info(describe(dataset))
+        logger.info(_summary(dataset, contents.class_sizes))
     return dataset
 
 
@@ -130,7 +130,7 @@ def layout(dataset: xr.Dataset) -> Layout:
     )
 
 
-def describe(dataset: xr.Dataset) -> str:
+def _summary(dataset: xr.Dataset, class_sizes: dict[Any, int]) -> str:
     """What was understood: samples, features, the id and label columns, and the classes."""
     attributes, (n_samples, *shape) = dataset.attrs, dataset["data"].shape
     facts = [counted(n_samples, "sample")]
@@ -144,14 +144,13 @@ def describe(dataset: xr.Dataset) -> str:
     if labels is None:
         lines.append("No labels")
     else:
-        counts = pd.Series(labels[labeled]).value_counts().sort_index()
         shown = [
             f"{quoted(name)[1:-1]} ({count:,})"
-            for name, count in counts.head(_CLASSES_SHOWN).items()
+            for name, count in list(class_sizes.items())[:_CLASSES_SHOWN]
         ]
-        shown += ["..."] * (len(counts) > _CLASSES_SHOWN)
+        shown += ["..."] * (len(class_sizes) > _CLASSES_SHOWN)
         unlabeled = "" if labeled.all() else f"; {(~labeled).sum():,} unlabelled"
-        lines.append(f"{counted(len(counts), 'class')}: {', '.join(shown)}{unlabeled}")
+        lines.append(f"{counted(len(class_sizes), 'class')}: {', '.join(shown)}{unlabeled}")
     return "\n  ".join([*lines, *attributes.get("notes", ())])
 
 
@@ -173,8 +172,8 @@ def _check_contents(contents: Contents, request: Request) -> None:
                 f"{place} has {counted(data.shape[0], 'sample')}, but {name} of shape "
                 f"{values.shape}."
             )
-    if contents.ids is not None and contents.ids.dtype == object:
-        longest = max(map(str, contents.ids), key=len)
+    if contents.ids is not None and contents.ids.dtype.kind == "O":
+        longest = contents.ids[pd.Index(contents.ids).str.len().argmax()]
         if len(longest) > MAX_TEXT_LENGTH:
             raise InputError(
                 f"{place} has an id of {len(longest):,} characters, {quoted(longest)}; the limit "

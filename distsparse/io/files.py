@@ -13,6 +13,7 @@ from distsparse.errors import InputError
 from distsparse.io import stores
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+_MARK_WITHIN = 2**20
 _FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.EBUSY)
 
 
@@ -87,19 +88,30 @@ def reading(place: str, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def new_file(location: stores.Location) -> Iterator[Any]:
-    """Yield a binary file that appears at `location` only if the block ends well."""
+def new_file(location: stores.Location, mark: bytes, *, overwrite: bool = False) -> Iterator[Any]:
+    """Yield a binary file that appears at `location` only if the block ends well.
+
+    It replaces an earlier output of its kind, which has `mark` near one end, but no other file.
+    """
     location = stores.absolute(location)
     files, path = stores.filesystem(location)
     if files.isdir(path):
         raise InputError(f"{location} is a folder. Name a file to write.")
+    if not overwrite and files.exists(path) and (size := files.size(path)):
+        starts = (0, max(0, size - _MARK_WITHIN))
+        if not any(mark in files.cat_file(path, at, at + _MARK_WITHIN) for at in starts):
+            raise InputError(
+                f"{location} exists and was not written by this command. Choose another output, "
+                "or replace it with --overwrite."
+            )
     draft = f"{path}.{uuid.uuid4().hex[:8]}.partial"
     if stores.is_local(location):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with files.open(draft, "wb") as file:
             yield file
-        files.mv(draft, path)
+        # `mv` would read a name such as `out[1].csv` as a pattern.
+        (os.replace if stores.is_local(location) else files.cp_file)(draft, path)
     finally:
         if files.exists(draft):
             files.rm_file(draft)

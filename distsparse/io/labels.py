@@ -19,7 +19,6 @@ _MARKS_OF_NO_LABEL = {
 }
 # "007" is a code, not the number 7.
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class WrittenText(np.ndarray):
@@ -42,12 +41,6 @@ def as_text(value: Any) -> str:
     return str(int(value) if is_whole else value)
 
 
-def typed_ids(texts: Any) -> np.ndarray:
-    """Ids from a format without types: integers if they are all written as such, else text."""
-    texts = np.asarray(texts, dtype=object)
-    return texts.astype(np.int64) if all(map(_INTEGER.fullmatch, texts)) else texts
-
-
 def settle_labels(contents: Contents, request: Request) -> None:
     """Join any file of labels, mark the unlabelled samples, and refuse what no job can use."""
     if request.label_file:
@@ -63,7 +56,7 @@ def settle_labels(contents: Contents, request: Request) -> None:
             )
         contents.labels = contents.labeled = None
         return
-    classes = pd.unique(contents.labels[contents.labeled])
+    classes = list(contents.class_sizes)
     if request.role == "cluster" and request.options.unlabeled is None and contents.labeled.all():
         _refuse_marks_of_no_label(classes, place)
     if request.role in ("train", "cluster") and len(classes) == 1:
@@ -89,8 +82,10 @@ def _mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
     # The word "none" is the option's own, so a class "None" is marked by that spelling.
     marks = {""} if mark in (None, "none") else {"", _spelling(as_text(mark))}
     is_class = np.array([_spelling(text) not in marks for text in texts])
-    is_class &= np.bincount(codes % len(texts), minlength=len(texts)) > 0
+    counts = np.bincount(codes % len(texts), minlength=len(texts))
+    is_class &= counts > 0
     classes = _typed_classes(np.asarray(values)[is_class[:-1]], texts[is_class], given)
+    contents.class_sizes = pd.Series(counts[is_class]).groupby(classes).sum().to_dict()
     table = np.zeros(len(texts), classes.dtype)
     table[is_class] = classes
     contents.labels, contents.labeled = table[codes], is_class[codes]
@@ -135,7 +130,7 @@ def _is_fraction(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not float(text).is_integer()
 
 
-def _refuse_marks_of_no_label(classes: np.ndarray, place: str) -> None:
+def _refuse_marks_of_no_label(classes: list[Any], place: str) -> None:
     for name in map(as_text, classes):
         if folded(name) in _MARKS_OF_NO_LABEL:
             raise InputError(

@@ -56,7 +56,7 @@ class ReadOptions:
     id_column: str | None = None
     ignore_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
     samples_in: Literal["rows", "columns"] | None = None
-    header: bool | None = None
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     decimal: Literal["point", "comma"] | None = None
     labels: str | None = None
     unlabeled: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None

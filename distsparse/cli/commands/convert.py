@@ -1,0 +1,32 @@
+"""`distsparse convert`."""
+
+from dataclasses import asdict
+
+from distsparse.cli.options import Output
+from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+
+
+def convert(
+    source: str,
+    /,
+    *,
+    output: Output,
+    overwrite: bool = False,
+    reading: ReadOptions = DEFAULT_OPTIONS,
+) -> None:
+    """Copy a file or folder into a chunked data set, from which workers read their own blocks.
+
+    Parameters
+    ----------
+    source
+        A file, folder or URL in any supported format.
+    output
+        The data set to write, such as data.zarr.
+    overwrite
+        Replace a store that is already at the output.
+    """
+    from distsparse.io.convert import convert
+    from distsparse.io.names import counted
+
+    dataset = convert(source, output, overwrite=overwrite, **asdict(reading))
+    print(f"Wrote {counted(dataset.sizes['sample'], 'sample')} to {output}")

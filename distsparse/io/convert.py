@@ -1,0 +1,149 @@
+"""Copying any supported input into a chunked data set store, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+import zarr
+
+from distsparse.io import rows, stores
+from distsparse.io.datasets import open_dataset, sample_dimensions
+from distsparse.io.formats.zarr_stores import CSR_ARRAYS, ZarrRows
+from distsparse.io.options import ReadOptions
+from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
+
+_VECTOR_CHUNK = 2**18
+_SPARSE_CHUNK = 2**20
+# LZ4 keeps up with the parsers; zarr's default, Zstandard, would halve the speed.
+_COMPRESSOR = zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
+
+
+def convert(
+    source: Any, output: stores.Location, *, overwrite: bool = False, **reading: Any
+) -> xr.Dataset:
+    """Copy a file, folder or data set into a zarr store from which workers read their own blocks.
+
+    `reading` takes the fields of `ReadOptions`. Returns the new store, opened.
+    """
+    options, output = ReadOptions(**reading), stores.absolute(output)
+    with stores.new_store(output, "dataset", overwrite=overwrite) as group:
+        writer = _DataWriter(group, output)
+        # A stream goes straight into the store, unless its samples are to be reshaped first.
+        collect = rows.collect if options.image_shape or options.resize else writer.write_dense
+        dataset = open_dataset(source, options, collect=collect)
+        samples = rows_source(dataset)
+        if samples.sparse:
+            writer.write_sparse(samples)
+        elif "data" not in group:
+            writer.write_dense(samples.blocks())
+        if writer.first_invalid and options.on_invalid == "refuse":
+            refuse_invalid(dataset, *writer.first_invalid)
+        _write_description(group, dataset)
+    return open_dataset(output, quiet=True)
+
+
+class _DataWriter:
+    def __init__(self, group: zarr.Group, location: str) -> None:
+        self.group, self.location = group, location
+        # It is reported at the end, when the samples' ids are known.
+        self.first_invalid: tuple[rows.Block, int] | None = None
+
+    def write_dense(self, blocks: Iterable[np.ndarray]) -> rows.Rows:
+        appender = None
+        for block in self._checked(blocks):
+            if appender is None:
+                if 0 in block.shape[1:]:
+                    return rows.as_rows(block)  # To be refused as having no features.
+                chunk = rows.rows_per_block(block.shape, block.dtype)
+                appender = _Appender(
+                    self.group, "data", sample_dimensions(block.shape), block, chunk
+                )
+            appender.append(block)
+        assert appender is not None
+        return ZarrRows(appender.close(), self.location)
+
+    def write_sparse(self, samples: rows.Rows) -> None:
+        kinds = (samples.dtype, np.int32, np.int64)
+        values, indices, pointers = (
+            _Appender(self.group, name, (dimension,), np.empty(0, dtype), _SPARSE_CHUNK)
+            for name, dimension, dtype in zip(
+                CSR_ARRAYS, ("entry", "entry", "row_bound"), kinds, strict=True
+            )
+        )
+        pointers.append(np.zeros(1))
+        n_entries = np.int64(0)
+        for block in self._checked(samples.blocks()):
+            values.append(block.data)
+            indices.append(block.indices)
+            pointers.append(block.indptr[1:] + n_entries)
+            n_entries += block.nnz
+        for appender in (values, indices, pointers):
+            appender.close()
+        self.group.attrs["sparse_shape"] = samples.shape
+
+    def _checked(self, blocks: Iterable[rows.Block]) -> Iterator[rows.Block]:
+        start = 0
+        for block in blocks:
+            if self.first_invalid is None and invalid_rows(block).any():
+                self.first_invalid = (block, start)
+            start += block.shape[0]
+            yield block
+
+
+class _Appender:
+    """Grows an array by whole chunks, whatever the sizes of the blocks that it is given."""
+
+    def __init__(
+        self,
+        group: zarr.Group,
+        name: str,
+        dimensions: tuple[str, ...],
+        like: np.ndarray,
+        chunk: int,
+    ) -> None:
+        self.buffer, self.n_held = np.empty((chunk, *like.shape[1:]), like.dtype), 0
+        self.group, self.name, self.dimensions = group, name, dimensions
+        self.array: zarr.Array | None = None
+
+    def append(self, block: np.ndarray) -> None:
+        while len(block):
+            part, block = np.split(block, [len(self.buffer) - self.n_held])
+            self.buffer[self.n_held : self.n_held + len(part)] = part
+            self.n_held += len(part)
+            if self.n_held == len(self.buffer):
+                self.close()
+
+    def close(self) -> zarr.Array:
+        """Write the rows that are held."""
+        held, self.n_held = self.buffer[: self.n_held], 0
+        if self.array is None:
+            self.array = self.group.create_array(
+                self.name,
+                shape=(0, *held.shape[1:]),
+                chunks=(max(1, len(held)), *held.shape[1:]),
+                dtype=str if held.dtype == object else held.dtype,
+                compressors=_COMPRESSOR,
+                dimension_names=self.dimensions,
+                # So that a missing chunk means damage, and is not read as zeros.
+                config={"write_empty_chunks": True},
+            )
+        if len(held):
+            self.array.append(held)
+        return self.array
+
+
+def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
+    for name in {"sample", "feature", "label", "labeled"}.intersection(dataset.variables):
+        variable = dataset.variables[name]
+        like = np.empty(0, object if variable.dtype.kind in "OUT" else variable.dtype)
+        appender = _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK)
+        for start in range(0, len(variable), _VECTOR_CHUNK):
+            appender.append(variable[start : start + _VECTOR_CHUNK].to_numpy())
+        appender.close()
+    kept = ("source", "label_column", "id_column", "first_index")
+    is_numbered = dataset.indexes["sample"].equals(pd.RangeIndex(dataset.sizes["sample"]))
+    group.update_attributes(
+        {name: dataset.attrs[name] for name in kept} | {"numbered": is_numbered}
+    )

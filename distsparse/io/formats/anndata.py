@@ -1,0 +1,141 @@
+"""AnnData's .h5ad files, read by h5py: cells are the samples, and `obs` holds the labels."""
+
+from typing import Any
+
+import h5py
+import numpy as np
+
+from distsparse.errors import InputError
+from distsparse.io.contents import Contents, Request
+from distsparse.io.formats.containers import samples_first, texts
+from distsparse.io.formats.hdf5 import Hdf5Rows, open_hdf5, stored_array
+from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.names import folded, listed, may_name_labels, quoted, surely_names_labels
+from distsparse.io.rows import Block, Rows, read_csr_rows, sparse_rows_per_block
+
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+class AnnDataSparseRows(Rows):
+    sparse = True
+
+    def __init__(self, location: str, group: h5py.Group) -> None:
+        shape, values = group.attrs["shape"], group["data"]
+        super().__init__(shape, values.dtype, sparse_rows_per_block(int(shape[0]), values.size))
+        self.location, self.name = location, group.name
+
+    def read(self, start: int, stop: int) -> Block:
+        with open_hdf5(self.location) as root:
+            parts = [root[self.name][part] for part in _SPARSE_PARTS]
+            return read_csr_rows(parts, start, stop, self.shape[1])
+
+
+def read_anndata(request: Request) -> Contents:
+    location = request.location
+    with open_hdf5(location) as root:
+        if not isinstance(root.get("obs"), h5py.Group):
+            raise InputError(
+                f"{location} has no table 'obs' in the layout of AnnData 0.7 or later."
+            )
+        key = _matrix_key(root, request)
+        contents = Contents("AnnData", _open_matrix(root, key, location))
+        contents.notes.append(f"Samples from {quoted(key)}")
+        obs = root["obs"]
+        id_column = _find(obs, request.options.id_column, request)
+        contents.ids = texts(_column(obs, id_column or obs.attrs["_index"], location)[0])
+        if not key.startswith("obsm/"):
+            var = root["raw/var" if key == "raw/X" else "var"]
+            contents.feature_names = texts(_column(var, var.attrs["_index"], location)[0])
+        if name := _label_column(obs, request):
+            contents.labels, contents.labeled = _column(obs, name, location)
+            contents.label_column = name
+    return contents
+
+
+def _matrix_key(root: h5py.File, request: Request) -> str:
+    keys = [key for key in ("X", "raw/X") if key in root]
+    keys += [f"{group}/{name}" for group in ("layers", "obsm") for name in root.get(group, ())]
+    wanted = request.options.features or "X"
+    for key in keys:
+        if key in (wanted, f"layers/{wanted}", f"obsm/{wanted}", f"{wanted}/X"):
+            return key
+    raise InputError(
+        f"{request.location} has no matrix {quoted(wanted)}. Choose one of {listed(keys, 20)} "
+        "with --features."
+    )
+
+
+def _open_matrix(root: h5py.File, key: str, location: str) -> Any:
+    matrix = root[key]
+    if isinstance(matrix, h5py.Dataset):
+        return Hdf5Rows(location, stored_array(root, key, location), tuple(range(matrix.ndim)))
+    n_rows, n_columns = map(int, matrix.attrs["shape"])
+    check_shape(location, (n_rows, n_columns))
+    parts = [stored_array(matrix, part, location) for part in _SPARSE_PARTS]
+    if matrix.attrs["encoding-type"] == "csr_matrix":
+        return AnnDataSparseRows(location, matrix)
+    # Stored gene by gene, no cell is whole until all are read.
+    check_unpacked(location, (2, *parts[0].shape), np.float64)
+    return samples_first(read_csr_rows(parts, 0, n_columns, n_rows), samples_last=True)
+
+
+def _column_names(obs: h5py.Group) -> list[str]:
+    return [name for name in obs if name not in (obs.attrs["_index"], "__categories")]
+
+
+def _find(obs: h5py.Group, wanted: str | None, request: Request) -> str | None:
+    if wanted in (None, "none"):
+        return None
+    names = _column_names(obs)
+    found = [name for name in names if name == wanted or folded(name) == folded(wanted)]
+    if not found and request.role != "queries" and request.label_file is None:
+        raise InputError(
+            f"{request.location} has no column {quoted(wanted)} in 'obs'. It has "
+            f"{listed(names, 20)}."
+        )
+    return wanted if wanted in found else next(iter(found), None)
+
+
+def _label_column(obs: h5py.Group, request: Request) -> str | None:
+    if request.label_file or request.options.label_column:
+        return _find(obs, request.options.label_column, request)
+    names = _column_names(obs)
+    if request.like:
+        known = request.like.label_column
+        return known if known in names else next(filter(surely_names_labels, names), None)
+    categories = [name for name in names if _categories_of(obs, name)]
+    candidates = (
+        list(filter(surely_names_labels, names))
+        or list(filter(may_name_labels, names))
+        or categories
+    )
+    if len(candidates) > 1:
+        raise InputError(
+            f"{request.location} has several columns that could be the labels: "
+            f"{listed(candidates, 20)}. Name one, or none, with --label-column."
+        )
+    return candidates[0] if candidates else None
+
+
+def _categories_of(table: h5py.Group, name: str) -> tuple[str, str] | None:
+    """Where a categorical column keeps its codes and its categories, now or in AnnData 0.7."""
+    if isinstance(table[name], h5py.Group) and "categories" in table[name]:
+        return f"{name}/codes", f"{name}/categories"
+    return (name, f"__categories/{name}") if f"__categories/{name}" in table else None
+
+
+def _column(table: h5py.Group, name: str, place: str) -> tuple[np.ndarray, np.ndarray]:
+    """A column's values, and a mask of those that are not missing."""
+
+    def load(key: str) -> np.ndarray:
+        array = stored_array(table, key, place)
+        check_unpacked(place, array.shape, array.dtype)
+        return array[()]
+
+    if parts := _categories_of(table, name):
+        codes, categories = load(parts[0]), _column(table, parts[1], place)[0]
+        return (categories[codes] if len(categories) else codes), codes >= 0
+    if isinstance(table[name], h5py.Group):
+        return load(f"{name}/values"), ~load(f"{name}/mask")
+    values = load(name)
+    return values, np.ones(len(values), bool)

@@ -1,0 +1,112 @@
+"""Tables of cells: delimited text, workbooks and ARFF."""
+
+import io
+import re
+import zipfile
+from dataclasses import replace
+from typing import Any
+
+from distsparse.errors import InputError
+from distsparse.io.contents import Contents, Request
+from distsparse.io.files import open_file
+from distsparse.io.limits import MAX_SHEET_CELLS
+from distsparse.io.names import letters_of, listed, quoted, surely_names_labels
+from distsparse.io.tables.body import CellSheet
+from distsparse.io.tables.reading import read_sheet
+from distsparse.io.tables.text import TextSheet
+
+_SHEETS_BY_ROLE = {"train": ("train", "training"), "queries": ("test", "queries")}
+_XML_BYTES_PER_CELL = 60
+
+
+def read_text(request: Request) -> Contents:
+    sheet = TextSheet(request.location)
+    contents = read_sheet(sheet, request, "text table")
+    if sheet.encoding == "cp1252":
+        contents.notes.append("Text in Windows-1252")
+    return contents
+
+
+def read_workbook(request: Request) -> Contents:
+    sheet = open_workbook(request, _SHEETS_BY_ROLE.get(request.role, ()))
+    return read_sheet(sheet, request, "workbook")
+
+
+def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
+    """The sheet that --features names, else the one with a preferred name, else the only table."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with open_file(request.location) as file:
+        content = io.BytesIO(file.read())
+    _check_declared_size(content, request.location)
+    content.seek(0)
+    book = CalamineWorkbook.from_filelike(content)
+    asked = request.options.features
+    if asked and asked not in book.sheet_names and request.role != "queries":
+        raise InputError(
+            f"{request.location} has no sheet {quoted(asked)}. It has {listed(book.sheet_names)}."
+        )
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    names = [name for name in book.sheet_names if name == asked]
+    names = names or [name for name in visible if letters_of(name) in preferred] or visible
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets
+    if len(tables) > 1:
+        raise InputError(
+            f"{request.location} has a table on several sheets: "
+            f"{listed(sheet.name for sheet in tables)}. Choose one with --features."
+        )
+    grid = tables[0].to_python(skip_empty_area=False) if tables else []
+    return CellSheet([[_plain(cell) for cell in row] for row in grid])
+
+
+def _plain(cell: Any) -> Any:
+    """Dates, times and truth values are read as they are in a text table."""
+    return cell if type(cell) in (float, int, str) else str(cell)
+
+
+def _check_declared_size(content: io.BytesIO, location: str) -> None:
+    """A sheet is unpacked to its full rectangle, so one far-off cell could exhaust memory."""
+    if not zipfile.is_zipfile(content):
+        return
+    with zipfile.ZipFile(content) as archive:
+        for member in archive.infolist():
+            with archive.open(member) as file:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
+            n_cells = member.file_size // _XML_BYTES_PER_CELL
+            if corner:
+                letters = enumerate(reversed(corner[1]))
+                width = sum((letter - 64) * 26**power for power, letter in letters)
+                n_cells = max(n_cells, width * int(corner[2]))
+            if n_cells > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{location}, part {member.filename}, spans {n_cells:,} cells; the limit is "
+                    f"{MAX_SHEET_CELLS:,}. Delete stray far-off cells, or save it as CSV."
+                )
+
+
+def read_arff(request: Request) -> Contents:
+    from scipy.io import arff
+
+    with open_file(request.location) as file:
+        text = io.StringIO(file.read().decode("utf-8-sig"), newline=None)
+    try:
+        records, meta = arff.loadarff(text)
+    except (ValueError, IndexError, StopIteration, NotImplementedError, OSError) as error:
+        line = len(text.getvalue()[: text.tell()].splitlines())
+        raise InputError(
+            f"{request.location}, line {line:,}, is cut short or is not dense ARFF with numeric "
+            f"and nominal attributes ({error or type(error).__name__})."
+        ) from error
+    names = meta.names()
+    options = replace(request.options, header=True)
+    # By Weka's convention the class comes last.
+    is_class_last = meta.types()[-1] == "nominal" and not any(map(surely_names_labels, names))
+    if is_class_last and options.label_column is None:
+        options = replace(options, label_column=names[-1])
+    grid = [names, *([_arff_cell(cell) for cell in record] for record in records.tolist())]
+    return read_sheet(CellSheet(grid), replace(request, options=options), "ARFF")
+
+
+def _arff_cell(cell: Any) -> Any:
+    return "" if cell == b"?" else cell.decode() if isinstance(cell, bytes) else _plain(cell)

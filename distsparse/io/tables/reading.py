@@ -1,0 +1,195 @@
+"""A sheet of cells as samples, whether those are its rows or its columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distsparse.errors import InputError
+from distsparse.io.contents import Contents, Request
+from distsparse.io.labels import as_text, written
+from distsparse.io.names import (
+    folded,
+    letters_of,
+    listed,
+    may_name_labels,
+    names_ids,
+    quoted,
+    surely_names_labels,
+)
+from distsparse.io.rows import stack
+from distsparse.io.tables.body import Body, Sheet
+from distsparse.io.tables.cells import Row, is_number, to_number
+from distsparse.io.tables.preview import Preview, preview_table
+from distsparse.io.tables.roles import Roles, choose_roles, ignored_columns
+
+_NAMES_OF_FEATURES = ("gene", "probe", "feature", "transcript", "idref", "wavelength")
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt"}
+
+
+def preview_sheet(sheet: Sheet, request: Request) -> Preview:
+    return preview_table(sheet.rows(), request, delimiter=sheet.delimiter, row_word=sheet.row_word)
+
+
+def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
+    table = preview_sheet(sheet, request)
+    if samples_are_columns(table, request):
+        return _read_columns(sheet, table, request, format_name)
+    roles = choose_roles(table, request)
+    text_columns = sorted({roles.label, roles.id} - {None})  # type: ignore[type-var]
+    body = Body(sheet, table, roles.features, text_columns, roles.empty)  # type: ignore[arg-type]
+    contents = described(table, roles, format_name, request.collect(body.blocks()))
+    texts = {column: body.texts(column) for column in body.text_columns}
+    for column, cells in texts.items():
+        _refuse_totals(cells, table, column)
+    if roles.label is not None:
+        contents.labels = to_labels(texts[roles.label], table.decimal)
+    if roles.id is not None:
+        contents.ids = to_ids(texts[roles.id])
+    return contents
+
+
+def described(table: Preview, roles: Roles, format_name: str, data: Any) -> Contents:
+    """Contents with everything but the labels and ids themselves."""
+    names = np.array([table.name(column) for column in roles.features], dtype=object)
+    return Contents(
+        format_name,
+        data,
+        feature_names=names if table.names else None,
+        label_column=None if roles.label is None else table.name(roles.label),
+        id_column=None if roles.id is None else table.name(roles.id),
+        notes=table.notes + roles.notes,
+    )
+
+
+def to_labels(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray:
+    encoded = cells.combine_chunks().dictionary_encode()
+    texts = [as_text(cell) for cell in encoded.dictionary.to_pylist()]
+    if decimal == "," and all(is_number(text) for text in texts if text):
+        texts = [text.replace(",", ".") for text in texts]
+    return written(texts)[encoded.indices.to_numpy()]
+
+
+def to_ids(cells: pa.ChunkedArray) -> Any:
+    """Integers if every id is written as one, so that none changes; otherwise text."""
+    cells = pc.utf8_trim_whitespace(cells)
+    try:
+        numbers = cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        numbers = None
+    if numbers is not None and numbers.cast(pa.string()).equals(cells):
+        return numbers.to_numpy()
+    # Arrow's strings take a fifth of the memory of Python's.
+    return pd.Index(pd.arrays.ArrowStringArray(cells.cast(pa.large_string())))
+
+
+def _refuse_totals(cells: pa.ChunkedArray, table: Preview, column: int) -> None:
+    last = cells[-1].as_py()
+    if folded(last).rstrip(":") in _TOTALS and pc.sum(pc.equal(cells, last)).as_py() == 1:
+        raise InputError(
+            f"The last row of {table.place} has {quoted(last)} in column {table.title(column)}. "
+            "Remove a row of totals; if it is a sample, rename it."
+        )
+
+
+def samples_are_columns(table: Preview, request: Request) -> bool:
+    if request.options.samples_in:
+        return request.options.samples_in == "columns"
+    if table.names is None:
+        return False
+    first_columns = {text for column in range(min(2, table.width)) for text in table.texts(column)}
+    if request.like and request.like.feature_names:
+        known = set(request.like.feature_names)
+        return len(known & first_columns) > len(known.intersection(table.names))
+    if request.label_file and (ids := request.label_file.id_set):
+        across = len(ids.intersection(table.names))
+        id_like = (
+            c for c in range(min(2, table.width)) if len(set(table.texts(c))) == table.height
+        )
+        down = max((len(ids.intersection(table.texts(c))) for c in id_like), default=0)
+        if across and not down and not table.is_numeric[0]:
+            return True
+        if down:
+            return False
+    if request.options.label_column or any(map(may_name_labels, table.names)):
+        return False
+    is_named_so = letters_of(table.names[0]).startswith(_NAMES_OF_FEATURES)
+    has_label_row = sum(map(surely_names_labels, table.texts(0))) == 1
+    if not table.is_numeric[0] and (is_named_so or has_label_row):
+        raise InputError(
+            f"{table.place}: the first column, {table.title(0)}, seems to name features rather "
+            "than samples. Give --samples-in columns, or --samples-in rows."
+        )
+    return False
+
+
+def _read_columns(sheet: Sheet, table: Preview, request: Request, format_name: str) -> Contents:
+    """Read a table with a feature in each row. Its text columns are remarks on those."""
+    name_column = _column_of_names(table, request)
+    unused = ignored_columns(table, request) | {name_column}
+    samples = [c for c in range(table.width) if table.is_numeric[c] and c not in unused]
+    text_rows: dict[str, list[str]] = {}
+
+    def is_text_row(row: Row) -> bool:
+        cells = [row.cells[column] for column in samples]
+        if any(map(is_number, cells)) or None not in (to_number(c, table.decimal) for c in cells):
+            return False
+        name = str(row.line) if name_column is None else as_text(row.cells[name_column])
+        text_rows[name] = list(map(as_text, cells))
+        return True
+
+    named = [] if name_column is None else [name_column]
+    body = Body(sheet, table, samples, named, set_aside=is_text_row)
+    values = stack(list(body.blocks()))
+    names = [as_text(name) for column in named for name in body.texts(column).to_pylist()]
+    contents = Contents(format_name, None, notes=[*table.notes, "One sample in each column"])
+    contents.label_column = label = _label_row([*text_rows, *names], list(text_rows), request)
+    if label in text_rows:
+        contents.labels = written(text_rows.pop(label))
+    elif label is not None:
+        contents.labels = written([as_text(value) for value in values[names.index(label)]])
+        values = np.delete(values, names.index(label), axis=0)
+        names.remove(label)
+    contents.data = np.ascontiguousarray(values.T)
+    contents.feature_names = np.array(names, dtype=object) if names else None
+    if table.names:
+        contents.ids = to_ids(pa.chunked_array([[table.name(c) for c in samples]], pa.string()))
+    remarks = [c for c in range(table.width) if not table.is_numeric[c] and c not in unused]
+    if left_out := dict.fromkeys([*(table.name(c) for c in remarks if table.texts(c)), *text_rows]):
+        contents.notes.append(f"Left out, as they hold text: {listed(left_out)}")
+    return contents
+
+
+def _column_of_names(table: Preview, request: Request) -> int | None:
+    if (asked := table.find(request.options.id_column)) is not None:
+        return asked
+    n_leading = int(table.is_numeric.argmax())
+    if n_leading:
+        # A description tends to come before the accession number, which is the steadier name.
+        return max(range(n_leading), key=lambda column: (len(set(table.texts(column))), column))
+    if table.names is None:
+        return None
+    name, steps = table.names[0], np.diff(table.numbers[:, 0])
+    is_named_so = not name or names_ids(name) or letters_of(name).startswith(_NAMES_OF_FEATURES)
+    is_axis = len(steps) >= 8 and (steps > 0).all() and not (np.diff(table.numbers[:, 1]) > 0).all()
+    return 0 if is_named_so or is_axis else None
+
+
+def _label_row(names: list[str], text_rows: list[str], request: Request) -> str | None:
+    asked = request.options.label_column
+    if asked == "none":
+        return None
+    if asked:
+        found = [name for name in names if folded(name) == folded(asked)]
+        if not found and request.role != "queries" and request.label_file is None:
+            raise InputError(f"{request.location} has no row {quoted(asked)} for --label-column.")
+    else:
+        found = [name for name in names if surely_names_labels(name)] or text_rows
+    if len(found) > 1 and request.label_file is None:
+        raise InputError(
+            f"{request.location} has several rows that could be the labels: {listed(found)}. "
+            "Name one with --label-column."
+        )
+    return found[0] if found else None
