@@ -20,4 +20,13 @@ from .io.options import ReadOptions as ReadOptions
 from .jobs.classification import classify as classify
 from .jobs.control import cancel_job as cancel_job
 from .jobs.control import job_status as job_status
+from .report.embedding import plot_embedding as plot_embedding
+from .report.experiments import experiment_table as experiment_table
+from .report.experiments import plot_experiment as plot_experiment
+from .report.explanations import plot_explanations as plot_explanations
+from .report.page import write_report as write_report
+from .report.plots import plot_class_counts as plot_class_counts
+from .report.plots import plot_class_errors as plot_class_errors
+from .report.plots import plot_confidence as plot_confidence
+from .report.plots import plot_confusion as plot_confusion
 from .status import Status as Status

@@ -1,9 +1,11 @@
 """The options that several commands share. Importing them loads nothing heavy."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
+
+from distsparse.errors import InputError
 
 Output = Annotated[str, Parameter(name=["--output", "-o"])]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
@@ -63,3 +65,72 @@ class RunOptions(ClusterOptions):
 
 DEFAULT_CLUSTER = ClusterOptions()
 DEFAULT_RUN = RunOptions()
+
+
+@Parameter(name="*", group=Group("Classifier"))
+@dataclass(frozen=True, kw_only=True)
+class ClassifierOptions:
+    """The method and its parameters. What is left out is chosen from the training data.
+
+    Parameters
+    ----------
+    method
+        auto (the default), src, yang, tsrc-1d, tsrc-2d, tsrc, nn, nfl, ns, ncsc or
+        ncsc-collaborative.
+    components
+        The number of principal components to keep, or "none" for the raw values.
+    shifts
+        How far images shift: a radius, "all", or one of those for each axis, as in 0,2.
+    penalty
+        The weight of the l1 norm. With 0, each query is reproduced exactly.
+    constraint
+        Which coefficients have a fixed sum.
+    kappa
+        For ncsc, the number of samples that span a local hull.
+    occlusion
+        Allow for parts of a query that are covered or corrupted.
+    reject
+        Reject queries as unknown at the confidence below which this share of known ones falls.
+    seed
+        The seed of the random choices in fitting.
+    """
+
+    method: str | None = None
+    components: str | None = None
+    shifts: str | None = None
+    penalty: float | None = None
+    constraint: Literal["none", "affine", "per-shift"] | None = None
+    kappa: int | None = None
+    occlusion: bool = False
+    reject: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=1))] = None
+    seed: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """The parameters that were given, as `make_classifier` takes them."""
+        given = {
+            "penalty": self.penalty,
+            "constraint": self.constraint,
+            "kappa": self.kappa,
+            "occlusion": self.occlusion or None,
+            "reject": self.reject,
+            "random_state": self.seed,
+        }
+        settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
+        if self.components is not None:
+            settings["n_components"] = _number_or("--components", self.components, {"none": None})
+        if self.shifts is not None:
+            radii = [
+                _number_or("--shifts", part, {"all": "all"}) for part in self.shifts.split(",")
+            ]
+            settings["shifts"] = radii[0] if len(radii) == 1 else tuple(radii)
+        return settings
+
+
+def _number_or(option: str, text: str, words: dict[str, Any]) -> Any:
+    text, words = text.strip().lower(), {**words, "auto": "auto"}
+    if not (text.isdecimal() or text in words):
+        raise InputError(f"{option} takes a whole number, {' or '.join(words)}, not {text!r}.")
+    return words[text] if text in words else int(text)
+
+
+DEFAULT_CLASSIFIER = ClassifierOptions()

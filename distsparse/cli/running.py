@@ -14,7 +14,7 @@ from distsparse.cli.progress import showing
 from distsparse.errors import InputError
 from distsparse.io import stores
 from distsparse.jobs.job import Job
-from distsparse.jobs.run import coordinate, prepare
+from distsparse.jobs.run import Submission, coordinate, prepare
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -42,8 +42,13 @@ def run_command(job: Job, options: RunOptions) -> bool:
             detach(submission, client)
             logger.info("Detached. Follow: distsparse status --watch %s", shlex.quote(job.output))
         else:
-            coordinate(submission, client, watcher=lambda progress: showing(progress.snapshot))
+            show_job(submission, client)
     return not options.detach
+
+
+def show_job(submission: Submission, client: "Client | None") -> None:
+    """Run a job from this process, showing its progress."""
+    coordinate(submission, client, watcher=lambda progress: showing(progress.snapshot))
 
 
 @contextmanager

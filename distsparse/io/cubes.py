@@ -19,8 +19,6 @@ from distsparse.status import Status
 
 Region = Mapping[str, slice]
 
-JOB_FOLDER = "job"
-
 _LABEL = "label"  # In place of a dtype: the type of the user's labels.
 _EVERY_DIMENSION = ("...",)
 _SAMPLE = ("sample",)
@@ -28,6 +26,7 @@ _RANKED = ("sample", "rank")
 _ENTRIES = ("sample", "entry")
 _LONGEST_INDEX = 100_000  # An index of string ids takes 270 bytes for each.
 _SLAB = 100_000
+_SCAN = 1024
 
 
 @dataclass(frozen=True)
@@ -92,13 +91,12 @@ class Cube:
         self.job_id = group.attrs["job_id"]
         self.sizes = dict(zip(_dimensions(status), status.shape, strict=True))
         self.chunks = dict(zip(_dimensions(status), status.chunks, strict=True))
-        self.names = frozenset(arrays)
-        self.marks = {name: a.fill_value for name, a in arrays.items() if "mark" in a.attrs}
+        self.fills = {name: array.fill_value for name, array in arrays.items()}
         self.classes = _plain(arrays["class"][:]) if "class" in arrays else np.empty(0)
 
     def labels(self, class_index: ArrayLike) -> NDArray[Any]:
         """The user's labels for these positions in `classes`, and the mark for -1."""
-        return np.append(self.classes, self.marks["label"])[np.asarray(class_index)]
+        return np.append(self.classes, self.fills["label"])[np.asarray(class_index)]
 
     def regions(self) -> Iterator[Region]:
         """The region of every chunk, in order."""
@@ -132,12 +130,17 @@ class Cube:
             array, value = self._array(group, name), np.asarray(values[name])
             selection = [region.get(d, slice(None)) for d in _dimensions(array)]
             if _dimensions(array) == _ENTRIES:
-                selection[-1] = slice(value.shape[-1])
+                value = value[:, : array.shape[1]]
+                selection[1] = slice(value.shape[1])
             array[tuple(selection)] = value
 
-    def trim_codes(self, n_entries: int) -> None:
+    def trim_codes(self) -> None:
         """Cut the padded codes down to the length of the longest."""
         group = self._open()
+        atoms, n_entries = self._array(group, "code_atom"), 0
+        for rows in _slices(self.sizes["sample"], self.chunks["sample"]):
+            while found := int((atoms[rows, n_entries : n_entries + _SCAN] >= 0).any(0).sum()):
+                n_entries += found
         for name in ("code_atom", "code_coefficient"):
             self._array(group, name).resize((self.sizes["sample"], n_entries))
 
@@ -170,13 +173,7 @@ def create_cube(
     A dimension has `coordinates` or an entry in `sizes`, and is one chunk unless `chunks` names it.
     `true_labels` has the type and the least value of `true_label`, where the classes do not.
     """
-    location = stores.absolute(location)
-    metadata = stores.empty_store_metadata(kind)
-    stores.write_json(f"{location}/zarr.json", metadata)
-    for name in set(stores.list_names(location)) - {"zarr.json", JOB_FOLDER}:
-        stores.remove(f"{location}/{name}")
-
-    group = zarr.open_group(stores.zarr_store(location), mode="r+")
+    group = stores.start_over(location, kind)
     known = {name: np.asarray(values) for name, values in coordinates.items()}
     lengths = {name: len(values) for name, values in known.items()} | dict(sizes or {})
 
@@ -195,7 +192,7 @@ def create_cube(
         add(name, (name,), *_coding(values))[:] = values
     if "sample" in lengths:
         add("sample", _SAMPLE, *_coding(np.empty(0, id_dtype)))
-    root = {**metadata["attributes"], **attributes}
+    root = dict(attributes)
     for name, variable in VARIABLES[kind].items():
         if variable.optional and name not in optional:
             continue
@@ -228,7 +225,7 @@ def model_location(location: Location) -> str:
     model = (stores.store_attributes(location) or {}).get("model")
     if model is None:
         raise InputError(f"The model that made {location} was not kept.")
-    inside = model.startswith(f"{JOB_FOLDER}/")
+    inside = model.startswith(f"{stores.JOB_FOLDER}/")
     return f"{stores.absolute(location)}/{model}" if inside else model
 
 
@@ -243,7 +240,7 @@ def summarise_samples(cube: Cube) -> dict[str, Any]:
         label = cube.read("label", region)
         statuses.update(cube.read("status", region).tolist())
         labels.update(label[label == label].tolist())
-        if "true_label" in cube.names:
+        if "true_label" in cube.fills:
             truth.update(_score(cube, label, cube.read("true_label", region)))
     summary = {
         "samples": cube.sizes["sample"],
@@ -257,7 +254,7 @@ def summarise_samples(cube: Cube) -> dict[str, Any]:
 
 
 def _score(cube: Cube, label: NDArray[Any], truth: NDArray[Any]) -> dict[str, int]:
-    given = (truth != cube.marks["true_label"]) & (truth == truth)
+    given = (truth != cube.fills["true_label"]) & (truth == truth)
     classes, label, truth = cube.classes, label[given], truth[given]
     if (truth.dtype.kind == "U") != (classes.dtype.kind == "U"):
         # One file's labels were read as numbers, and the other's as text.

@@ -22,6 +22,7 @@ from distsparse.errors import InputError
 
 FORMAT_VERSION = 1
 KIND = "distsparse_kind"
+JOB_FOLDER = "job"  # Within a store: the state and working files of the job that writes it.
 
 Kind = Literal["dataset", "model", "classification", "clustering", "experiment"]
 Location = str | os.PathLike[str]
@@ -170,6 +171,15 @@ def empty_store_metadata(kind: Kind) -> dict[str, Any]:
     """The `zarr.json` of a store that has just been started."""
     attributes = {KIND: kind, "format_version": FORMAT_VERSION, "complete": False}
     return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+
+
+def start_over(location: Location, kind: Kind) -> zarr.Group:
+    """Empty a store that a job holds, except for the job's own folder."""
+    location = absolute(location)
+    write_json(f"{location}/zarr.json", empty_store_metadata(kind))
+    for name in set(list_names(location)) - {"zarr.json", JOB_FOLDER}:
+        remove(f"{location}/{name}")
+    return zarr.open_group(zarr_store(location), mode="r+")
 
 
 def publish(location: Location, attributes: Mapping[str, Any]) -> None:

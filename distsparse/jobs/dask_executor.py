@@ -1,7 +1,9 @@
 """Running a job's tasks on a Dask cluster."""
 
 import itertools
+import logging
 import queue
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -9,7 +11,7 @@ from typing import Any
 
 import dask
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker, span
+from distributed import Client, Future, KilledWorker, get_worker, span
 
 from distsparse.jobs.executors import POLL_SECONDS, Executor, Result, Shared, Worker, perform
 from distsparse.jobs.job import JobError
@@ -25,9 +27,10 @@ class DaskExecutor(Executor):
 
     client: Client
 
-    def __init__(self, client: Client, check: Callable[[], None]) -> None:
+    def __init__(self, client: Client, check: Callable[[], None], topic: str) -> None:
         super().__init__(check)
         self.client = client
+        self._topic = topic
         self.guard: Future | None = None
 
     def workers(self) -> list[Worker]:
@@ -114,7 +117,9 @@ class DaskExecutor(Executor):
 
     def _submit(self, key: Any, function: Callable[..., Any], arguments: Iterable[Any]) -> Future:
         parts = [self._as_argument(argument) for argument in arguments]
-        return self.client.submit(_perform, self.guard, Opaque(function), *parts, key=key)
+        return self.client.submit(
+            _perform, self.guard, self._topic, Opaque(function), *parts, key=key
+        )
 
     def _as_argument(self, value: Any) -> Any:
         if isinstance(value, Future):
@@ -155,7 +160,26 @@ class Opaque:
         return self._value
 
 
-def _perform(guard: Shared | None, *parts: Any) -> tuple[Any, float]:
+def _perform(guard: Shared | None, topic: str, *parts: Any) -> tuple[Any, float]:
     if guard is not None:
         guard.get()
-    return perform(*(part.open() if isinstance(part, Opaque) else part for part in parts))
+    relay, logger = _LogRelay(topic), logging.getLogger("distsparse")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(relay)
+    try:
+        return perform(*(part.open() if isinstance(part, Opaque) else part for part in parts))
+    finally:
+        logger.removeHandler(relay)
+
+
+class _LogRelay(logging.Handler):
+    """Passes what a task logs, such as its automatic choices, to the job's coordinator."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__()
+        self._topic, self._worker, self._thread = topic, get_worker(), threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Another thread may be running another job's task. Kernels are compiled for all.
+        if record.thread == self._thread or record.name == "distsparse.compiled":
+            self._worker.log_event(self._topic, {"message": record.getMessage()})

@@ -18,11 +18,10 @@ def detach(submission: Submission, client: Client) -> None:
     If the worker that runs the task is lost, Dask runs it again elsewhere, and the job resumes.
     """
     job = submission.job
-    executor = DaskExecutor(client, check=lambda: None)
+    executor = DaskExecutor(client, check=lambda: None, topic="")
     preflight.check_scheduler(client)
     start_store(job)
-    locations = [*filter(None, job.locations().values()), f"{job.output}/zarr.json"]
-    preflight.check_workers(executor, locations)
+    preflight.check_workers(executor, job, f"{job.output}/zarr.json")
 
     coordinator = client.submit(_coordinate, Opaque(submission), key=task_key("coordinate"))
     fire_and_forget(coordinator)

@@ -40,8 +40,16 @@ def monitored(client: Client, job: Job, progress: Progress, link: Link) -> Itera
             message = heading | progress.snapshot(curves=True)
             client.sync(client.scheduler.log_event, topic=_TOPIC, msg=message, callback_timeout=5)
 
+    def receive(event: tuple[float, dict[str, Any]]) -> None:
+        if "message" not in event[1]:
+            progress.update(**event[1])
+        elif event[1]["message"] not in said:
+            said.add(event[1]["message"])
+            logger.info(event[1]["message"])
+
+    said: set[str] = set()
     client.register_plugin(Monitor())
-    client.subscribe_topic(link.topic, lambda event: progress.update(**event[1]))
+    client.subscribe_topic(link.topic, receive)
     state = "stopped"
     try:
         report()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from distsparse.errors import InputError
 from distsparse.io import stores
+from distsparse.jobs.job import Job
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -40,19 +41,22 @@ def check_scheduler(client: "Client") -> None:
         raise UnfitCluster(_different("The scheduler", "distsparse", found))
 
 
-def check_workers(executor: "DaskExecutor", locations: Sequence[str]) -> None:
-    """Check the workers that there are, and make each later one check itself before it works."""
+def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
+    """Check the workers that there are, and make each later one check itself before it works.
+
+    `marker` is a file in the job's output.
+    """
+    from distsparse.jobs.dask_executor import task_key
+
+    arguments = versions(), [*filter(None, job.locations().values()), marker], type(job).__module__
     addresses = [worker.address for worker in executor.workers()]
     if not addresses:
         logger.info("Waiting for a worker to join the cluster.")
-    from distsparse.jobs.dask_executor import task_key
-
     # These are tasks, so that an adaptive cluster starts a worker for them.
     checks = [
         executor.client.submit(
             check_this_worker,
-            versions(),
-            locations,
+            *arguments,
             key=task_key("preflight"),
             workers=address,
             allow_other_workers=address is not None,
@@ -62,7 +66,8 @@ def check_workers(executor: "DaskExecutor", locations: Sequence[str]) -> None:
     ]
     try:
         # One answer is waited for. A worker that is busy with another job must not hold this up.
-        executor.result(next(finished := executor.as_completed(checks)))
+        finished = executor.as_completed(checks)
+        executor.result(next(finished))
         deadline = time.monotonic() + 5
         while not all(check.done() for check in checks) and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -71,11 +76,10 @@ def check_workers(executor: "DaskExecutor", locations: Sequence[str]) -> None:
                 executor.result(check)
     except ModuleNotFoundError as error:
         raise UnfitCluster(f"A worker cannot run the job: {error}. Install it there.") from error
-    finished.close()
-    executor.guard = executor.share("preflight", check_this_worker, versions(), locations)
+    executor.guard = executor.share("preflight", check_this_worker, *arguments)
 
 
-def check_this_worker(expected: Mapping[str, str], locations: Sequence[str]) -> None:
+def check_this_worker(expected: Mapping[str, str], locations: Sequence[str], module: str) -> None:
     from distributed import get_worker
 
     worker = f"Worker {get_worker().address}"
@@ -91,6 +95,7 @@ def check_this_worker(expected: Mapping[str, str], locations: Sequence[str]) -> 
                 f"{worker} cannot see {location}. Keep the inputs and the output on a volume "
                 "that every worker mounts at the same path, or in an object store."
             )
+    importlib.import_module(module)  # It takes a second, which all workers now spend at once.
 
 
 def _different(process: str, package: str, found: str, expected: str | None = None) -> str:

@@ -122,9 +122,10 @@ class Run:
         self._earlier_seconds = lease.attempt.core_seconds
         self._dashboard: str | None = None
         self.attempt = f"{submission.token}-{lease.attempt.number}"
+        self.attributes = {**submission.identity, "versions": versions()}
         self.progress = Progress()
         self.link = Link(self._output, lease.attempt, self.progress)
-        self.work = f"{self._output}/{cubes.JOB_FOLDER}/work-{lease.attempt.job_id}"
+        self.work = f"{self._output}/{stores.JOB_FOLDER}/work-{lease.attempt.job_id}"
         self.cube: cubes.Cube | None = None
         self.executor: Executor = ThreadExecutor(self.link.check)
 
@@ -180,7 +181,7 @@ class Run:
     ) -> cubes.Cube:
         """Lay out the result as `cubes.create_cube` does, in place of any other job's."""
         self._hold()
-        attributes = {**self._submission.identity, "versions": versions(), **(attributes or {})}
+        attributes = {**self.attributes, **(attributes or {})}
         kind = self._submission.job.kind
         self.cube = cubes.create_cube(self._output, kind, attributes=attributes, **layout)
         return self.cube
@@ -237,15 +238,14 @@ class Run:
         from distsparse.jobs.monitor import monitored, page_address
 
         job = self._submission.job
-        self.executor = executor = DaskExecutor(client, self.link.check)
+        self.executor = executor = DaskExecutor(client, self.link.check, self.link.topic)
         preflight.check_scheduler(client)
         self._dashboard = page_address(client)
         stack.enter_context(monitored(client, job, self.progress, self.link))
         stack.enter_context(executor.span(f"{job.kind} {self._output.rpartition('/')[2]}"))
         with self.phase("preflight"):
             # The attempt's file shows that workers see this very store, not an old copy.
-            locations = [*filter(None, job.locations().values()), self._lease.location]
-            preflight.check_workers(executor, locations)
+            preflight.check_workers(executor, job, self._lease.location)
 
     def _ask_store(self) -> None:
         if self._lease.is_superseded():
@@ -269,8 +269,8 @@ class Run:
         }
 
     def _remove_work(self, keep: str) -> None:
-        for name in stores.list_names(f"{self._output}/{cubes.JOB_FOLDER}"):
-            folder = f"{cubes.JOB_FOLDER}/{name}"
+        for name in stores.list_names(f"{self._output}/{stores.JOB_FOLDER}"):
+            folder = f"{stores.JOB_FOLDER}/{name}"
             if name.startswith("work-") and not keep.startswith(f"{folder}/"):
                 stores.remove(f"{self._output}/{folder}")
 
