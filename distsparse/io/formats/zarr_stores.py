@@ -85,7 +85,7 @@ def _read_own(group: Any, location: str) -> Contents:
     for name, array in group.arrays():
         if (n_missing := array.nchunks - array.nchunks_initialized) and array.size:
             raise InputError(
-                f"{location} lacks {counted(n_missing, 'chunk')} of {name!r}. Copy or convert it again."
+                f"{location} lacks {counted(n_missing, 'chunk')} of {name!r}. Copy it again."
             )
 
     def vector(name: str) -> np.ndarray | None:

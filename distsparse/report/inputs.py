@@ -1,0 +1,101 @@
+"""A job's inputs, opened again as the job read them. InputError says that one is gone."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.io import cubes, stores
+from distsparse.io.datasets import Layout, fingerprint, layout, open_dataset
+from distsparse.io.labels import as_text
+from distsparse.io.options import ReadOptions
+from distsparse.io.samples import read_rows
+
+
+class Inputs:
+    def __init__(self, cube: xr.Dataset) -> None:
+        self.cube = cube
+        self.options = ReadOptions(**cube.attrs.get("read_options", {}))
+
+    def location(self, role: str) -> str:
+        """Where an input is, provided that it still is what the job read."""
+        location = self.cube.attrs.get("inputs", {}).get(role)
+        if location is None:
+            raise InputError(f"The input {role!r} was not a file.")
+        try:
+            current = fingerprint(location, self.options)
+        except OSError as error:
+            raise InputError(f"{location} cannot be reached: {error}") from error
+        if current != self.cube.attrs["fingerprints"][role]:
+            raise InputError(f"{location} has changed since the job read it.")
+        return location
+
+    @cached_property
+    def data(self) -> xr.Dataset:
+        """What was clustered."""
+        return open_dataset(self.location("data"), self.options, role="cluster", quiet=True)
+
+    @cached_property
+    def training(self) -> "StoredTraining | FileTraining":
+        location = self.location("train")
+        if stores.store_kind(location) == "model":
+            return StoredTraining(location)
+        return FileTraining(open_dataset(location, self.options, role="train", quiet=True))
+
+    @cached_property
+    def queries(self) -> xr.Dataset:
+        location, like = self.location("queries"), self.training.layout
+        return open_dataset(location, self.options, role="queries", like=like, quiet=True)
+
+    def error_images(self, queries: np.ndarray) -> np.ndarray | None:
+        """What an occlusion-aware model put down to occlusion; None for other models."""
+        source = self.cube.encoding.get("source")
+        if not (source and self.cube.attrs.get("model")):
+            return None
+        location = cubes.model_location(source)
+        model = (stores.store_attributes(location) or {}).get("model", {})
+        if not model.get("parameters", {}).get("occlusion"):
+            return None
+        from distsparse.estimators.persistence import load_model
+
+        return load_model(location).error_images(queries)
+
+
+class FileTraining:
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset, self.layout = dataset, layout(dataset)
+
+    def samples(self, rows: np.ndarray) -> np.ndarray:
+        return read_rows(self.dataset, rows)
+
+    def labels(self, rows: np.ndarray) -> list[str]:
+        return list(map(as_text, self.dataset["label"][rows].to_numpy().tolist()))
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return list(map(as_text, self.dataset["sample"][rows].to_numpy().tolist()))
+
+
+class StoredTraining:
+    """The samples in a model store, by their row in the input that it was fitted to."""
+
+    def __init__(self, location: str) -> None:
+        from distsparse.jobs.training import read_profile
+
+        self.group: Any = stores.open_store(location, "model")
+        self.layout: Layout = read_profile(location).layout
+
+    def _positions(self, rows: np.ndarray) -> np.ndarray:
+        has_gaps = "source_row" in self.group
+        return np.searchsorted(self.group["source_row"][:], rows) if has_gaps else rows
+
+    def samples(self, rows: np.ndarray) -> np.ndarray:
+        return self.group["samples"].oindex[self._positions(rows)]
+
+    def labels(self, rows: np.ndarray) -> list[str]:
+        classes = self.group["class"][:][self.group["sample_class"][:][self._positions(rows)]]
+        return list(map(as_text, classes.tolist()))
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return [f"row {row}" for row in rows]

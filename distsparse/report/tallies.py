@@ -1,0 +1,124 @@
+"""What a report says about a cube's samples, gathered in one pass and in bounded memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.io import cubes, stores
+from distsparse.io.labels import as_text
+from distsparse.status import Status
+
+CubeLike = xr.Dataset | stores.Location
+
+CONFIDENCE_EDGES = np.linspace(0, 1, 41)
+N_LISTED = 25
+_SLAB = 250_000
+_PER_SAMPLE = ("label", "true_label", "given_label", "confidence", "suspicion", "suspect", "status")
+
+
+def as_cube(cube: CubeLike, *kinds: stores.Kind) -> xr.Dataset:
+    """An open cube of one of `kinds`, from itself or its location."""
+    dataset = cube if isinstance(cube, xr.Dataset) else cubes.open_cube(cube)
+    if not isinstance(cube, xr.Dataset):
+        dataset.encoding["source"] = stores.absolute(cube)
+    if kinds and (kind := dataset.attrs.get(stores.KIND)) not in kinds:
+        raise InputError(f"This needs a {' or '.join(kinds)} cube, not {kind or 'other data'}.")
+    return dataset
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over all samples, and the few worth showing. Labels are text, and "" is none."""
+
+    classes: list[str]
+    # The number of samples with each label, true label, given label and status.
+    counts: pd.DataFrame
+    # Per bin of confidence: answers that are right or cannot be checked, and wrong ones.
+    confidence: np.ndarray
+    least_certain: pd.DataFrame
+    most_certain: pd.DataFrame
+    surest_mistakes: pd.DataFrame
+    suspects: pd.DataFrame
+    n_suspects: int
+
+    def by(self, column: str) -> pd.Series:
+        return self.counts.groupby(column)["count"].sum()
+
+    @property
+    def scored(self) -> pd.DataFrame:
+        """The counts for samples whose true label is one of the classes."""
+        return self.counts[self.counts["true_label"].isin(self.classes)]
+
+    def class_errors(self) -> pd.DataFrame:
+        """Per true class: its `samples`, how many are `wrong`, and the `error` in percent."""
+        scored = self.scored
+        wrong = scored["count"] * (scored["label"] != scored["true_label"])
+        table = pd.DataFrame({"samples": scored["count"], "wrong": wrong})
+        table = table.groupby(scored["true_label"]).sum()
+        table = table.loc[[name for name in self.classes if name in table.index]]
+        return table.assign(error=100 * table["wrong"] / table["samples"])
+
+
+def as_tally(cube: CubeLike | Tally) -> Tally:
+    if isinstance(cube, Tally):
+        return cube
+    cube = as_cube(cube, "classification", "clustering")
+    classes = [as_text(name) for name in cube["class"].to_numpy().tolist()]
+    keys = ["label", "true_label", "given_label", "status"]
+    counts, picks, n_suspects = [], [], 0
+    confidence = np.zeros((2, len(CONFIDENCE_EDGES) - 1), int)
+    for start in range(0, cube.sizes["sample"], _SLAB):
+        slab = read_samples(cube, slice(start, start + _SLAB))
+        counts.append(slab.value_counts(keys).reset_index().astype(dict.fromkeys(keys[:3], str)))
+        n_suspects += int(slab["suspect"].sum())
+        slab = slab[slab["status"] != Status.INVALID_INPUT].fillna({"confidence": 0})
+        is_wrong = slab["true_label"].isin(classes) & ~_same(slab["label"], slab["true_label"])
+        for side, part in enumerate((slab[~is_wrong], slab[is_wrong])):
+            confidence[side] += np.histogram(part["confidence"].clip(0, 1), CONFIDENCE_EDGES)[0]
+        picks += _picks(slab.assign(wrong=is_wrong))
+    picked = pd.concat([pick.astype(dict.fromkeys(keys[:3], str)) for pick in picks])
+    picked = picked[~picked.index.duplicated()].sort_index()
+    ids = cube["sample"][picked.index.to_numpy()].to_numpy().tolist()
+    least, most, mistakes, suspects = _picks(picked.assign(sample=list(map(as_text, ids))))
+    totals = pd.concat(counts).groupby(keys, as_index=False)["count"].sum()
+    return Tally(classes, totals, confidence, least, most, mistakes, suspects, n_suspects)
+
+
+def _picks(samples: pd.DataFrame) -> list[pd.DataFrame]:
+    return [
+        samples.nsmallest(N_LISTED, "confidence"),
+        samples[~samples["wrong"]].nlargest(N_LISTED, "confidence"),
+        samples[samples["wrong"]].nlargest(N_LISTED, "confidence"),
+        samples[samples["suspect"]].nlargest(N_LISTED, "suspicion"),
+    ]
+
+
+def _same(first: pd.Series, second: pd.Series) -> np.ndarray:
+    return first.cat.codes.to_numpy() == second.cat.set_categories(first.cat.categories).cat.codes
+
+
+def read_samples(cube: xr.Dataset, rows: Any) -> pd.DataFrame:
+    """Some samples' values, indexed by row. A variable that the cube lacks is filled in."""
+    index = pd.RangeIndex(cube.sizes["sample"])[rows]
+    columns: dict[str, Any] = {}
+    for name in _PER_SAMPLE:
+        if name.endswith("label"):
+            values = cube[name][rows].to_numpy() if name in cube else np.full(len(index), np.nan)
+            columns[name] = _as_categories(
+                values, cube[name].attrs.get("mark") if name in cube else None
+            )
+        else:
+            absent = False if name == "suspect" else np.nan
+            columns[name] = cube[name][rows].to_numpy() if name in cube else absent
+    return pd.DataFrame(columns, index)
+
+
+def _as_categories(labels: np.ndarray, mark: Any) -> pd.Categorical:
+    codes, values = pd.factorize(labels.astype(object) if labels.dtype.kind == "T" else labels)
+    # The code -1, for NaN, picks the last entry.
+    texts = [*("" if value == mark else as_text(value) for value in values.tolist()), ""]
+    return pd.Categorical(texts)[codes]
