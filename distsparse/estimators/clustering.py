@@ -21,6 +21,8 @@ from distsparse.estimators.graph_inputs import (
     encode_labels,
     is_labelled,
 )
+from distsparse.estimators.validation import validate_samples
+from distsparse.features.blocks import Samples
 from distsparse.graph.duplicates import distinct_rows
 from distsparse.graph.extension import Embedding
 from distsparse.graph.framelets import Family, masks_of
@@ -32,7 +34,6 @@ from distsparse.graph.progress import UNWATCHED, Monitor
 from distsparse.graph.screening import choose_views, sample_rows
 from distsparse.graph.settings import MODELS, Settings
 from distsparse.graph.suggestions import suggest
-from distsparse.graph.views import Rows
 from distsparse.graph.weights import DEFAULT_NEIGHBORS, graph_from_points
 
 logger = logging.getLogger("distsparse")
@@ -72,8 +73,8 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
     status_ : (samples,) a `Status`: done, not converged or undecidable.
     n_iter_, residuals_ : the steps of the longest solve, and what its stopping rule tests.
     choices_ : every automatic choice.
-    affinity_matrix_, vertex_ : the graph, and each sample's vertex in it. With "auto", samples
-        that are equal share a vertex.
+    affinity_matrix_, vertex_ : the graph, and each sample's vertex in it. With "auto", a sample
+        that is repeated many times has one vertex.
     """
 
     def __init__(
@@ -207,15 +208,13 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
     def _seed(self) -> int:
         return self.random_state or 0
 
-    def _checked(self, X: Any, reset: bool) -> Rows:
+    def _checked(self, X: Any, reset: bool) -> Samples:
         if self.affinity == "precomputed":
             return validate_data(self, check_weights(X), reset=reset, skip_check_array=True)
-        if np.ndim(X) > 2:
-            X = np.reshape(X, (len(X), -1))
-        return validate_data(self, X, reset=reset, accept_sparse="csr")
+        return validate_samples(self, X, reset=reset)
 
     def _fit_features(
-        self, X: Rows, first: np.ndarray, whole: Partition, settings: Settings, monitor: Monitor
+        self, X: Samples, first: np.ndarray, whole: Partition, settings: Settings, monitor: Monitor
     ) -> Labelling:
         """Build a graph per view on the distinct rows `first`, and label their vertices."""
         seed, rows = settings.seed, sample_rows(len(first), self._labels, settings.seed)

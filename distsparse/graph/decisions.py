@@ -7,8 +7,10 @@ from scipy import sparse
 
 from distsparse.graph.labels import Labels, per_class
 from distsparse.graph.laplacian import Graph, column_groups
+from distsparse.graph.nearest import squared_norms
 from distsparse.graph.partition import Partition
 
+_SETTLED = 2e-4  # The share of vertices that may still change class when an iteration stops.
 _KMEANS_STEPS = 20
 _SHARPEN_ROUNDS = 10
 _SHARPEN_STEPS = 5
@@ -17,39 +19,71 @@ _LAZINESS = 0.2
 
 @dataclass(frozen=True)
 class Centres:
-    """Each class's typical scores, and the variance about them along one direction."""
+    """Each class's typical scores, their `shares` of the vertices, and the variance about them.
 
+    Scores are measured from `origin`. With a `softness` they count by direction more than size.
+    """
+
+    origin: np.ndarray
+    softness: float
     positions: np.ndarray
+    shares: np.ndarray
     variance: float
 
     def closeness(self, scores: np.ndarray) -> np.ndarray:
         """Minus half the squared distance to each centre, up to a constant in each row."""
-        middle = self.positions.mean(axis=0)
-        offsets = (self.positions - middle).astype(np.float32)
-        return (scores - middle).astype(np.float32) @ offsets.T - (offsets**2).sum(axis=1) / 2
+        return _closeness(_coordinates(scores, self.origin, self.softness), self.positions)
 
 
 def find_centres(partition: Partition, scores: np.ndarray) -> Centres:
     """k-means on the scores, started from the largest of each row once columns are centred."""
-    n_classes = scores.shape[1]
     n_rows = partition.reduce(len(scores))
-    mean = partition.reduce(scores.sum(axis=0, dtype=float)) / n_rows
-    scores = (scores - mean).astype(np.float32)
-    energy = partition.reduce(np.einsum("ij,ij->", scores, scores, dtype=float))
-    assigned = scores.argmax(axis=1)
+    origin = partition.reduce(np.einsum("ij->j", scores, dtype=float)) / n_rows
+    centres = _k_means(partition, scores, origin, 0.0)
+    if centres.shares.max() >= 0.5:
+        return centres
+    # With no majority, the mean lies between the classes. Scores fade towards it with distance
+    # from the labels, while their direction keeps telling the class.
+    lengths = np.sqrt(squared_norms(_coordinates(scores, origin, 0.0)))
+    return _k_means(
+        partition, scores, origin, 0.5 * partition.reduce(lengths.sum(dtype=float)) / n_rows
+    )
+
+
+def _k_means(
+    partition: Partition, scores: np.ndarray, origin: np.ndarray, softness: float
+) -> Centres:
+    points, n_classes = _coordinates(scores, origin, softness), scores.shape[1]
+    n_rows = partition.reduce(len(points))
+    energy = partition.reduce(np.einsum("ij,ij->", points, points, dtype=float))
+    assigned = points.argmax(axis=1)
     # A class that wins no vertex keeps a centre on its own axis.
     positions = (np.eye(n_classes) - 1 / n_classes) * np.sqrt(energy / n_rows)
     for _ in range(_KMEANS_STEPS):
         members = sparse.csc_array(
-            (np.ones(len(scores)), assigned, np.arange(len(scores) + 1)), (n_classes, len(scores))
+            (np.ones(len(points)), assigned, np.arange(len(points) + 1)), (n_classes, len(points))
         )
         counts = partition.reduce(np.bincount(assigned, minlength=n_classes))[:, None]
-        np.divide(partition.reduce(members @ scores), counts, out=positions, where=counts > 0)
-        before, assigned = assigned, Centres(positions, 0).closeness(scores).argmax(axis=1)
-        if partition.reduce(np.count_nonzero(assigned != before)) <= 1e-4 * n_rows:
+        np.divide(partition.reduce(members @ points), counts, out=positions, where=counts > 0)
+        before, assigned = assigned, _closeness(points, positions).argmax(axis=1)
+        if partition.reduce(np.count_nonzero(assigned != before)) <= _SETTLED * n_rows:
             break
     unexplained = max(energy - (counts * positions**2).sum(), 1e-3 * energy, 1e-30)
-    return Centres(positions + mean, unexplained / n_rows)
+    return Centres(origin, softness, positions, counts[:, 0] / n_rows, unexplained / n_rows)
+
+
+def _coordinates(scores: np.ndarray, origin: np.ndarray, softness: float) -> np.ndarray:
+    points = np.subtract(scores, origin, dtype=np.float32)
+    if softness:
+        points /= np.sqrt(squared_norms(points))[:, None] + np.float32(softness)
+    return points
+
+
+def _closeness(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    centres = positions.astype(np.float32)
+    closeness = points @ centres.T
+    closeness -= squared_norms(centres) / 2
+    return closeness
 
 
 def offsets_for(
@@ -99,6 +133,9 @@ def sharpen(
         if shares is not None:
             votes += offsets_for(partition, votes, mass, shares)
         before, assigned = assigned, np.where(decided, votes.argmax(axis=1), -1)
-        if partition.reduce(np.count_nonzero(assigned != before)) <= 1e-4 * partition.n_vertices:
+        if (
+            partition.reduce(np.count_nonzero(assigned != before))
+            <= _SETTLED * partition.n_vertices
+        ):
             break
     return assigned

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from distsparse.features.blocks import Samples
 from distsparse.graph.nearest import closest, ranked
-from distsparse.graph.views import Rows, View
+from distsparse.graph.views import View
 from distsparse.graph.weights import reconstruction_weights
 
 
@@ -18,7 +19,7 @@ class Embedding:
     points: np.ndarray
     weight: float
 
-    def links(self, rows: Rows, k: int, n_jobs: int | None) -> sparse.csr_array:
+    def links(self, rows: Samples, k: int, n_jobs: int | None) -> sparse.csr_array:
         """(rows, vertices): the weights that rebuild each new row from its `k` neighbours."""
         queries = self.view.transform(rows, n_jobs)
         ids, squared = ranked(queries, self.points, closest(queries, self.points, k, n_jobs))

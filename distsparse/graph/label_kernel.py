@@ -14,6 +14,7 @@ from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.progress import Monitor
 
+_HELD_VALUES = 2**25  # The most values of the kernel's square root to hold at once.
 _TOLERANCES = np.logspace(-3, 3, 25)  # Multiples of the kernel's median eigenvalue.
 
 
@@ -38,32 +39,46 @@ class LabelKernel:
 
     def spread(self, vertices: np.ndarray, charges: np.ndarray) -> np.ndarray:
         """The block K[:, vertices] @ charges, for up to sixteen columns."""
-        graph = self.graph
-        block = graph.place(vertices, charges)
-        block *= graph.inverse_root_block
-        for _ in range(2):
-            block = self._inverse.synthesize(block[None])
-        block *= graph.inverse_root_block
+        block = self._inverse.synthesize(self._half_spread(vertices, charges)[None])
+        block *= self.graph.inverse_root_block
         return block
 
     def between(self, vertices: np.ndarray, monitor: Monitor) -> np.ndarray:
         """K[vertices, vertices]."""
-        partition, groups = self.graph.partition, column_groups(len(vertices))
-        state = monitor.begin(lambda: {"kernel": np.zeros((len(vertices),) * 2, np.float32)})
-        kernel = state.arrays["kernel"]
+        graph, size = self.graph, len(vertices)
+        groups = column_groups(size)
+        # K = ZᵀZ. Where Z is small enough to hold, that saves half of the products.
+        holds_root = graph.partition.n_vertices * size <= _HELD_VALUES
+        n_rows = graph.n_rows if holds_root else size
+        state = monitor.begin(lambda: {"columns": np.zeros((n_rows, size), np.float32)})
+        columns = state.arrays["columns"]
 
         def fill(group: slice) -> None:
-            width = group.stop - group.start
-            block = self.spread(vertices[group], np.eye(width))
-            kernel[group] = self.graph.read(block, vertices).T[:width]
+            units = np.eye(group.stop - group.start)
+            if holds_root:
+                block = self._half_spread(vertices[group], units)
+            else:
+                block = graph.read(self.spread(vertices[group], units), vertices)
+            columns[:, group] = block[:n_rows, : len(units)]
 
         while not state.done:
-            batch = groups[state.iteration :][: partition.n_concurrent]
-            partition.map(fill, batch)
+            batch = groups[state.iteration :][: graph.partition.n_concurrent]
+            graph.partition.map(fill, batch)
             state.iteration += len(batch)
             state.done = state.iteration == len(groups)
             monitor.on_step(state)
-        return (kernel.astype(np.float64) + kernel.T) / 2
+        if not holds_root:
+            return (columns.astype(np.float64) + columns.T) / 2
+        kernel = np.zeros((size, size))
+        for start in range(0, n_rows, 2048):
+            rows = columns[start : start + 2048].astype(np.float64)
+            kernel += rows.T @ rows
+        return graph.partition.reduce(kernel)
+
+    def _half_spread(self, vertices: np.ndarray, charges: np.ndarray) -> np.ndarray:
+        block = self.graph.place(vertices, charges)
+        block *= self.graph.inverse_root_block
+        return self._inverse.synthesize(block[None])
 
 
 @dataclass(frozen=True)
@@ -81,7 +96,7 @@ class Regression:
 
 
 def regress(kernel: np.ndarray, labels: Labels, trusted: bool) -> Regression:
-    """Choose λ by leave-one-out, or take the least if the labels are `trusted`."""
+    """Choose λ by leave-one-out, or take the least if the labels are `trusted` or too few."""
     indicators = labels.indicators().astype(np.float64)
     targets = indicators - indicators.mean(axis=0)
     spectrum, basis = np.linalg.eigh(kernel)
@@ -93,8 +108,9 @@ def regress(kernel: np.ndarray, labels: Labels, trusted: bool) -> Regression:
         charges = basis @ (projected * gain[:, None])
         return charges, charges / (leverage @ gain)[:, None]
 
-    candidates = np.median(spectrum) * _TOLERANCES[: 1 if trusted else None]
-    tolerance = min(candidates, key=lambda candidate: (fit(candidate)[1] ** 2).sum())
+    judges = labels.checkable & (not trusted)
+    candidates = np.median(spectrum) * _TOLERANCES[: None if judges.any() else 1]
+    tolerance = min(candidates, key=lambda candidate: (fit(candidate)[1][judges] ** 2).sum())
     charges, misses = fit(tolerance)
     misfit = max((targets * charges).sum(), 1e-300)
     per_column = (len(labels) * np.log(misfit) + np.log(spectrum + tolerance).sum()) / 2

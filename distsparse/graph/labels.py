@@ -24,6 +24,11 @@ class Labels:
     def counts(self) -> np.ndarray:
         return np.bincount(self.class_index, minlength=self.n_classes)
 
+    @property
+    def checkable(self) -> np.ndarray:
+        """Leaving out a class's only label, or one of two, nearly always contradicts it."""
+        return self.counts[self.class_index] >= 3
+
     def indicators(self) -> np.ndarray:
         """(labels, columns): each class against the rest. Two classes need only the second."""
         columns = np.arange(self.n_classes)[1 if self.n_classes == 2 else 0 :]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,14 @@ from scipy.special import softmax
 
 from distsparse.graph.admm import fit_framelet_model
 from distsparse.graph.components import find_components
-from distsparse.graph.decisions import find_centres, offsets_for, sharpen
+from distsparse.graph.decisions import Centres, find_centres, offsets_for, sharpen
 from distsparse.graph.labels import Labels, per_class
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.partition import Partition
 from distsparse.graph.progress import UNWATCHED, Convergence, Monitor
 from distsparse.graph.quadratic import QuadraticFit, fit_quadratic, view_weights
 from distsparse.graph.settings import Settings
-from distsparse.graph.suspicion import Audit, audit
+from distsparse.graph.suspicion import audit
 from distsparse.status import Status
 
 _SHARPEN_FROM = 2000  # Vertices. On smaller graphs a few steps already blur the classes.
@@ -60,60 +62,74 @@ def label_vertices(
     """Fit the model, decide each vertex and audit the labels.
 
     The quadratic model weighs the views and audits the labels whichever model then decides.
-    `copies` counts the samples that each vertex stands for, which class sizes refer to.
+    `copies` counts the samples that each vertex stands for, which class sizes refer to. Only one
+    of the `adjacencies` is used at a time, so they may be loaded on demand.
     """
-    graphs = [Graph(partition, adjacency) for adjacency in adjacencies]
-    compared = len(graphs) > 1
-    weights, choices = np.ones(1), dict[str, Any]()
-    if settings.model == "quadratic" or compared or not settings.trust_labels:
-        fits = [
-            fit_quadratic(
-                graph, labels, settings.for_quadratic(), monitor.within(f"view {view}"), compared
-            )
-            for view, graph in enumerate(graphs)
-        ]
-        weights = view_weights([fit.surprise for fit in fits])
-        choices["tolerances"] = [fit.tolerance for fit in fits]
-    graph = Graph(partition, _mixed(weights, adjacencies)) if compared else graphs[0]
-    labels_within_reach = _labels_within_reach(graph, labels)
-    decidable = labels_within_reach > 0
+    graph, weights, fit = _weigh_views(partition, adjacencies, labels, settings, monitor)
+    n_within_reach = _labels_within_reach(graph, labels)
+    decidable = n_within_reach > 0
+    choices: dict[str, Any] = {}
+    suspicion, slope = np.zeros(len(labels)), None
+    if fit:
+        scores, convergence = per_class(fit.solution), fit.convergence
+        centres = find_centres(partition, scores[decidable])
+        choices["tolerance"] = fit.tolerance
+    if fit and fit.held_out is not None:
+        has_witnesses = partition.fetch(n_within_reach, labels.vertex) > 2
+        closeness = centres.closeness(per_class(fit.held_out))
+        found = audit(closeness, labels, has_witnesses, 1 / centres.variance)
+        suspicion, slope, choices["flip_rate"] = found.suspicion, found.slope, found.flip_rate
+    if settings.model != "quadratic":
+        solved = fit_framelet_model(graph, labels, settings, monitor.within(settings.model))
+        scores, convergence, slope = per_class(solved.solution), solved.convergence, None
+        centres = find_centres(partition, scores[decidable])
+        choices["nu"] = solved.nu
 
-    checked = Audit(0.0, 0.0, np.zeros(len(labels)))
-    if not settings.trust_labels:
-        checkable = partition.fetch(labels_within_reach, labels.vertex) > 2
-        checked = _audit(partition, fits, weights, labels, decidable, checkable)
-        choices["flip_rate"] = checked.flip_rate
-
-    if settings.model == "quadratic":
-        scores = per_class(_mixed(weights, [fit.solution for fit in fits]))
-        convergence, slope = Convergence.worst([fit.convergence for fit in fits]), checked.slope
-    else:
-        fit = fit_framelet_model(graph, labels, settings, monitor.within(settings.model))
-        scores, convergence, slope = per_class(fit.solution), fit.convergence, 0.0
-        choices["nu"] = fit.nu
-
-    holds_all = settings.trust_labels or settings.model == "exact"
-    held = labels if holds_all else labels[checked.suspicion <= 0.5]
     mass = decidable * (1 if copies is None else copies)
-    assigned, probabilities = _decide(graph, scores, mass, held, slope, settings)
-    solved = Status.DONE if convergence.converged else Status.NOT_CONVERGED
-    status = np.where(decidable, solved, Status.UNDECIDABLE).astype(np.uint8)
+    held = labels if settings.model == "exact" else labels[suspicion <= 0.5]
+    logits = _logits(partition, scores, centres, mass, settings)
+    assigned = _assign(graph, logits, mass, held, settings)
+    probabilities = _probabilities(np.float32(slope or 1 / centres.variance) * logits, assigned)
+    outcome = Status.DONE if convergence.converged else Status.NOT_CONVERGED
+    status = np.where(decidable, outcome, Status.UNDECIDABLE).astype(np.uint8)
     return Labelling(
-        assigned,
-        scores,
-        probabilities,
-        status,
-        checked.suspicion,
-        weights,
-        graph,
-        choices,
-        convergence,
+        assigned, scores, probabilities, status, suspicion, weights, graph, choices, convergence
     )
 
 
+def _weigh_views(
+    partition: Partition,
+    adjacencies: Sequence[sparse.csr_array],
+    labels: Labels,
+    settings: Settings,
+    monitor: Monitor,
+) -> tuple[Graph, np.ndarray, QuadraticFit | None]:
+    """The weighted sum of the graphs, the weights, and the quadratic fit if anything needs it."""
+    quadratic = settings.for_quadratic()
+    if len(adjacencies) == 1:
+        graph = Graph(partition, adjacencies[0])
+        if settings.model != "quadratic" and settings.trust_labels:
+            return graph, np.ones(1), None
+        return graph, np.ones(1), fit_quadratic(graph, labels, quadratic, monitor.within("view 0"))
+
+    def fit_view(view: int) -> QuadraticFit:
+        graph = Graph(partition, adjacencies[view])
+        return fit_quadratic(graph, labels, quadratic, monitor.within(f"view {view}"), True)
+
+    fits = [fit_view(view) for view in range(len(adjacencies))]
+    weights = view_weights([fit.surprise for fit in fits])
+    mixture = QuadraticFit(
+        _mixed(weights, [fit.solution for fit in fits]),
+        None if settings.trust_labels else _mixed(weights, [fit.held_out for fit in fits]),
+        fits[weights.argmax()].tolerance,
+        fits[weights.argmax()].surprise,
+        Convergence.worst([fit.convergence for fit in fits]),
+    )
+    return Graph(partition, _mixed(weights, adjacencies)), weights, mixture
+
+
 def _mixed(weights: np.ndarray, terms: Sequence[Any]) -> Any:
-    first, *rest = (float(weight) * term for weight, term in zip(weights, terms, strict=True))
-    return sum(rest, first)
+    return reduce(add, (float(weights[view]) * terms[view] for view in np.flatnonzero(weights)))
 
 
 def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:
@@ -122,48 +138,38 @@ def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:
     return np.bincount(homes, minlength=n_components)[component]
 
 
-def _audit(
-    partition: Partition,
-    fits: list[QuadraticFit],
-    weights: np.ndarray,
-    labels: Labels,
-    decidable: np.ndarray,
-    checkable: np.ndarray,
-) -> Audit:
-    scores = per_class(_mixed(weights, [fit.solution for fit in fits]))
-    held_out = per_class(_mixed(weights, [fit.held_out for fit in fits]))
-    centres = find_centres(partition, scores[decidable])
-    return audit(centres.closeness(held_out), labels, checkable, 1 / centres.variance)
-
-
-def _decide(
-    graph: Graph,
-    scores: np.ndarray,
-    mass: np.ndarray,
-    held: Labels,
-    slope: float,
-    settings: Settings,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each vertex's class, and probabilities of which that class's is the largest."""
-    partition, decidable = graph.partition, mass > 0
-    centres = find_centres(partition, scores[decidable])
+def _logits(
+    partition: Partition, scores: np.ndarray, centres: Centres, mass: np.ndarray, settings: Settings
+) -> np.ndarray:
     if settings.threshold is None:
         logits = centres.closeness(scores)
     else:
-        logits = scores - [0, 2 * settings.threshold - 1] if held.n_classes == 2 else scores.copy()
+        logits = scores.astype(np.float32)
+        if scores.shape[1] == 2:
+            logits[:, 1] -= 2 * settings.threshold - 1
     if settings.class_shares is not None:
         logits += offsets_for(partition, logits, mass, settings.class_shares)
-    assigned = np.where(decidable, logits.argmax(axis=1), -1)
-    if settings.threshold is None and partition.n_vertices >= _SHARPEN_FROM:
-        assigned = sharpen(graph, assigned, mass, held, settings.class_shares)
+    return logits
 
-    probabilities = softmax(np.float32(slope or 1 / centres.variance) * logits, axis=1)
-    owned = held[partition.owns(held.vertex)]
-    if settings.threshold is None or settings.trust_labels:
+
+def _assign(
+    graph: Graph, logits: np.ndarray, mass: np.ndarray, held: Labels, settings: Settings
+) -> np.ndarray:
+    partition, as_in_paper = graph.partition, settings.threshold is not None
+    assigned = np.where(mass > 0, logits.argmax(axis=1), -1)
+    if not as_in_paper and partition.n_vertices >= _SHARPEN_FROM:
+        assigned = sharpen(graph, assigned, mass, held, settings.class_shares)
+    if not as_in_paper or settings.trust_labels:
+        owned = held[partition.owns(held.vertex)]
         assigned[owned.vertex - partition.start] = owned.class_index
-    # Where the graph or a label overrules the scores, the two opinions count equally.
-    overruled = np.flatnonzero(decidable & (assigned != probabilities.argmax(axis=1)))
+    return assigned
+
+
+def _probabilities(logits: np.ndarray, assigned: np.ndarray) -> np.ndarray:
+    """The softmax, and where the graph or a label overruled it, a narrow win for that opinion."""
+    probabilities = softmax(logits, axis=1)
+    overruled = np.flatnonzero(assigned != probabilities.argmax(axis=1))
     probabilities[overruled] *= 0.49
     probabilities[overruled, assigned[overruled]] += 0.51
-    probabilities[~decidable] = 1 / held.n_classes
-    return assigned, probabilities
+    probabilities[assigned < 0] = 1 / logits.shape[1]
+    return probabilities

@@ -17,6 +17,7 @@ from distsparse.graph.progress import UNWATCHED, Convergence, Monitor
 from distsparse.graph.settings import Settings
 
 _SHIFT = 1e-3
+_SCREENING_SHIFT = 1e-2  # A sample's graph is coarser, so each step on it reaches farther.
 _KERNEL_TOL = 0.1
 _GRADIENT_TOL = 1e-4
 _MAX_ITER = 5000
@@ -70,12 +71,15 @@ def fit_quadratic(
 
 def surprise_of(graph: Graph, labels: Labels) -> float:
     """How unlikely the labels are under this graph's model; see `Regression`."""
-    kernel = LabelKernel(graph, shift_for(graph, labels), _KERNEL_TOL)
+    kernel = LabelKernel(graph, _SCREENING_SHIFT, _KERNEL_TOL)
     return regress(kernel.between(labels.vertex, UNWATCHED), labels, trusted=False).surprise
 
 
 def view_weights(surprises: Sequence[float]) -> np.ndarray:
-    return softmax(-2 * np.array(surprises))
+    """Each view's weight. Those that would count for nothing get none."""
+    weights = softmax(-np.array(surprises))
+    weights[weights < 0.01 * weights.max()] = 0
+    return weights / weights.sum()
 
 
 def shift_for(graph: Graph, labels: Labels) -> float:

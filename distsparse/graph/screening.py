@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from distsparse.features.blocks import Samples
 from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.partition import Partition
 from distsparse.graph.quadratic import surprise_of, view_weights
-from distsparse.graph.views import Rows, View, fit_views, plain_view
+from distsparse.graph.views import View, fit_views, plain_view
 from distsparse.graph.weights import graph_from_points
 from distsparse.threads import map_in_threads
 
@@ -24,7 +25,7 @@ def sample_rows(n_rows: int, labels: Labels, seed: int = 0) -> np.ndarray:
 
 
 def choose_views(
-    sample: Rows,
+    sample: Samples,
     labels: Labels,
     n_rows: int,
     affinity: str = "auto",

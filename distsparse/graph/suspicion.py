@@ -8,8 +8,6 @@ from scipy.special import expit, softmax
 
 from distsparse.graph.labels import Labels
 
-_FEWEST_TO_CHECK = 3  # Leaving out a class's only label, or one of two, always contradicts it.
-
 
 @dataclass(frozen=True)
 class Audit:
@@ -22,7 +20,7 @@ class Audit:
 
 def audit(closeness: np.ndarray, labels: Labels, checkable: np.ndarray, slope: float) -> Audit:
     """Fit the slope, near the one given, and a rate of random flips to held-out `closeness`."""
-    checkable = checkable & (labels.counts[labels.class_index] >= _FEWEST_TO_CHECK)
+    checkable = checkable & labels.checkable
     suspicion = np.zeros(len(labels))
     if not checkable.any():
         return Audit(slope, 0.0, suspicion)

@@ -9,154 +9,148 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
+from distsparse.features.blocks import Samples, dense, flat_blocks, read_flat, width_of
+from distsparse.features.images import deskew
+from distsparse.features.reduction import moments, principal_components
 from distsparse.threads import map_in_threads
-
-Rows = Any  # A two-dimensional NumPy array or a SciPy CSR.
 
 _WIDEST = 128
 _WHITENED = 50
+_FEWEST_FOR_ROOTS = 10  # Unit length costs a dimension, which few features cannot spare.
+_MOST_FOR_SPHERING = 32  # Among more features, sphering mostly amplifies noise.
 _WIDEST_DENSIFIED = 4096  # Up to here a sparse block takes the dense path, to the same result.
-_BLOCK_ENTRIES = 1 << 19
-_FARTHEST = 1e15  # Squares of coordinates must stay finite in float32.
+_BLOCK_VALUES = 1 << 17
+_FARTHEST = 1e12  # Squares of coordinates must stay finite in float32.
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What happens to each row by itself, before any linear map.
+
+    With an `image_shape` it is deskewed. With an `origin` it becomes the signed square root of
+    its offset from that, at unit length.
+    """
+
+    origin: float | None = None
+    image_shape: tuple[int, ...] | None = None
+
+    def __call__(self, block: Any) -> Any:
+        if self.origin or block.shape[1] <= _WIDEST_DENSIFIED:
+            block = dense(block)
+        if self.image_shape:
+            block = deskew(dense(block).reshape(-1, *self.image_shape)).reshape(block.shape)
+        if self.origin is None:
+            return block
+        if sparse.issparse(block):
+            block = sparse.csr_array(block, dtype=np.float64)
+            lengths = np.sqrt(np.maximum(abs(block).sum(axis=1), 1e-300))
+            return sparse.diags_array(1 / lengths) @ (block.sign() * abs(block).sqrt())
+        offsets = np.subtract(block, self.origin, dtype=np.float64)
+        sizes = np.abs(offsets)
+        sizes *= 1 / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
+        roots = np.sqrt(sizes, dtype=np.float32)
+        return np.copysign(roots, offsets, out=roots, casting="same_kind")
 
 
 @dataclass(frozen=True)
 class View:
-    """x ↦ ((root(x) − mean)·scale) @ basis, at unit length if `spherical`.
-
-    Where `origin` is set, root(x) is the signed square root of x − origin at unit length.
-    """
+    """x ↦ ((prepare(x) − mean)·gains) @ basis, at unit length if `spherical`."""
 
     name: str
-    origin: float | None
+    prepare: Preparation
     mean: np.ndarray
-    scale: np.ndarray
+    gains: np.ndarray
     basis: np.ndarray | None = None
     spherical: bool = False
 
-    def transform(self, rows: Rows, n_jobs: int | None = 1) -> np.ndarray:
+    def transform(self, samples: Samples, n_jobs: int | None = 1) -> np.ndarray:
         """Float32 points. A sparse input is never made dense as a whole."""
-        width = rows.shape[1] if self.basis is None else self.basis.shape[1]
-        points = np.empty((rows.shape[0], width), np.float32)
-        step = max(_BLOCK_ENTRIES // min(rows.shape[1], _WIDEST_DENSIFIED), 1)
+        width = len(self.mean) if self.basis is None else self.basis.shape[1]
+        points = np.empty((samples.shape[0], width), np.float32)
+        step = max(_BLOCK_VALUES // len(self.mean), 128)
 
         def fill(start: int) -> None:
-            block = self._scaled(_rooted(rows[start : start + step], self.origin))
-            if sparse.issparse(block):
-                block = block @ self.basis - self._offset
-            elif self.basis is not None:
-                block = block @ self.basis
-            points[start : start + step] = _unit_length(block) if self.spherical else block
+            rows = slice(start, start + step)
+            points[rows] = self._mapped(self.prepare(read_flat(samples, rows)))
 
         map_in_threads(fill, range(0, len(points), step), n_jobs)
+        if self.spherical:
+            points /= np.maximum(np.sqrt(np.vecdot(points, points)), 1e-30)[:, None]
         return points
 
-    def reduced(self, rows: Rows, seed: int) -> Self:
-        """This view on the leading principal components of `rows`, which are already rooted."""
-        scaled = self._scaled(rows)
-        # Sparse rows are not centred, so their mean takes up one direction.
-        rank = min(_WIDEST + sparse.issparse(scaled), *scaled.shape)
-        basis = randomized_svd(scaled, rank, n_iter=2, random_state=seed)[2].T
-        axes, _ = _principal_axes(scaled @ basis)
-        return replace(self, basis=np.ascontiguousarray(basis @ axes[:, :_WIDEST]))
+    def rescaled(self, name: str, sample: Samples, n_components: int, power: float) -> Self:
+        """The leading components, each divided by a `power` of its standard deviation."""
+        points = self.transform(sample)
+        axes, variances = principal_components(
+            lambda: [points], moments(lambda: [points]), n_components
+        )
+        if len(variances) == 0:
+            return replace(self, name=name)
+        axes = (axes * variances ** (-power / 2)).astype(np.float32)
+        return replace(self, name=name, basis=axes if self.basis is None else self.basis @ axes)
 
     @cached_property
-    def _offset(self) -> np.ndarray:
-        return (self.mean * self.scale) @ self.basis
+    def _sparse_map(self) -> tuple[np.ndarray, np.ndarray]:
+        matrix = self.gains[:, None] * self.basis
+        return matrix, self.mean @ matrix
 
-    def _scaled(self, block: Rows) -> Rows:
-        if sparse.issparse(block):
-            return (block @ sparse.diags_array(self.scale)).astype(np.float32)
-        centred = block - self.mean
-        centred *= self.scale
-        return np.clip(centred, -_FARTHEST, _FARTHEST, out=centred).astype(np.float32)
+    def _mapped(self, block: Any) -> np.ndarray:
+        if sparse.issparse(block) and self.basis is not None:
+            matrix, offset = self._sparse_map
+            return np.clip(block @ matrix - offset, -_FARTHEST, _FARTHEST)
+        centred = dense(block) - self.mean
+        centred *= self.gains
+        scaled = np.clip(centred, -_FARTHEST, _FARTHEST, out=centred).astype(np.float32)
+        return scaled if self.basis is None else scaled @ self.basis
 
 
-def plain_view(sample: Rows, seed: int) -> View:
+def plain_view(sample: Samples, seed: int) -> View:
     """The features as they are. Only those too wide to be made dense are reduced."""
-    rows = _rooted(sample, None)
-    view = _centred("raw", None, *_moments(rows))
-    return view.reduced(rows, seed) if sparse.issparse(rows) else view
+    too_wide = sparse.issparse(sample) and width_of(sample) > _WIDEST_DENSIFIED
+    return _fit_view("raw", Preparation(), sample, seed, reduce=too_wide)
 
 
-def fit_views(sample: Rows, seed: int, n_jobs: int | None = 1) -> list[View]:
-    """The five views of the default graph, in the order in which ties are settled."""
-    origin = _median_entry(sample)
-    rows, roots = _rooted(sample, None), _rooted(sample, origin)
-    mean, deviation = _moments(rows)
-    raw = _centred("raw", None, mean, deviation)
-    varies = deviation > 1e-12 * np.abs(mean)
-    scale = np.divide(1, deviation, out=raw.scale.copy(), where=varies)
-    standardized = View("standardized", None, mean, scale)
-    root = _centred("root", origin, *_moments(roots))
-    if sample.shape[1] > _WIDEST:
-        pairs = [(raw, rows), (standardized, rows), (root, roots)]
-        raw, standardized, root = map_in_threads(
-            lambda pair: pair[0].reduced(pair[1], seed), pairs, n_jobs
-        )
-    return [
-        replace(_whitened(root, sample), name="whitened root", spherical=True),
-        replace(_whitened(raw, sample), name="whitened"),
-        root,
-        raw,
-        standardized,
-    ]
+def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[View]:
+    """The views that suit samples of this shape."""
+    width, origin = width_of(sample), _median_entry(sample)
+    preparations = {"raw": Preparation(), "standardized": Preparation()}
+    if width >= _FEWEST_FOR_ROOTS:
+        preparations["root"] = Preparation(origin)
+    if len(sample.shape) == 3 and min(sample.shape[1:]) >= 8:
+        preparations["deskewed root"] = Preparation(origin, sample.shape[1:])
+    views = map_in_threads(
+        lambda item: _fit_view(*item, sample, seed, reduce=width > _WIDEST),
+        preparations.items(),
+        n_jobs,
+    )
+    raw, standardized, *roots = views
+    views.append(raw.rescaled("whitened", sample, _WHITENED, 0.5))
+    for root in roots:
+        whitened = root.rescaled(f"whitened {root.name}", sample, _WHITENED, 0.5)
+        views.append(replace(whitened, spherical=True))
+    if width <= min(_MOST_FOR_SPHERING, sample.shape[0] // 10):
+        views.append(standardized.rescaled("sphered", sample, width, 1))
+    return views
 
 
-def _centred(name: str, origin: float | None, mean: np.ndarray, deviation: np.ndarray) -> View:
-    return View(name, origin, mean, np.full(len(mean), 1 / (deviation.max() or 1)))
+def _fit_view(name: str, prepare: Preparation, sample: Samples, seed: int, reduce: bool) -> View:
+    blocks = [prepare(block) for block in flat_blocks(sample)]
+    found = moments(lambda: blocks)
+    deviation = np.sqrt(found.variance)
+    gains = np.full(len(deviation), 1 / (deviation.max() or 1))
+    if name == "standardized":
+        np.divide(1, deviation, out=gains, where=deviation > 0)
+    if not reduce:
+        return View(name, prepare, found.mean, gains)
+    axes = principal_components(lambda: blocks, found, _WIDEST, gains, seed).axes
+    basis = axes if axes.size else np.zeros((len(gains), 1))
+    return View(name, prepare, found.mean, gains, basis.astype(np.float32))
 
 
-def _whitened(view: View, sample: Rows) -> View:
-    """Leading components, each divided by the square root of its standard deviation."""
-    axes, deviation = _principal_axes(view.transform(sample))
-    kept = min(_WHITENED, max(np.count_nonzero(deviation > 1e-5 * deviation[0]), 1))
-    axes = axes[:, :kept] / np.sqrt(np.maximum(deviation[:kept], np.float32(1e-10)))
-    return replace(view, basis=axes if view.basis is None else view.basis @ axes)
-
-
-def _principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Axes as columns, and the standard deviation along each, largest first."""
-    centred = points - points.mean(axis=0, dtype=float)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(points))
-    return axes[:, ::-1].astype(np.float32), np.sqrt(np.abs(variances[::-1]), dtype=np.float32)
-
-
-def _rooted(block: Rows, origin: float | None) -> Rows:
-    if sparse.issparse(block) and (origin or block.shape[1] <= _WIDEST_DENSIFIED):
-        block = block.toarray()
-    if sparse.issparse(block):
-        block = sparse.csr_array(block, dtype=np.float64, copy=True)
-        if origin is None:
-            return block
-        block.data = np.copysign(np.sqrt(np.abs(block.data)), block.data)
-        return normalize(block, copy=False)
-    if origin is None:
-        return block
-    offsets = np.subtract(block, origin, dtype=np.float64)
-    roots = np.abs(offsets)
-    roots /= np.maximum(roots.sum(axis=1, keepdims=True), 1e-300)
-    return np.copysign(np.sqrt(roots, out=roots), offsets, out=roots)
-
-
-def _unit_length(points: np.ndarray) -> np.ndarray:
-    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
-
-
-def _moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    if sparse.issparse(rows):
-        mean = rows.mean(axis=0)
-        return mean, np.sqrt(np.maximum(rows.power(2).mean(axis=0) - mean**2, 0))
-    return rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
-
-
-def _median_entry(sample: Rows) -> float:
+def _median_entry(sample: Samples) -> float:
     """The background level: zero for counts and for ink on black, wherever they are offset to."""
-    if sparse.issparse(sample):
-        if 2 * sample.nnz < sample.shape[0] * sample.shape[1]:
-            return 0.0
-        sample = sample.toarray()
-    return float(np.median(sample[:: max(sample.size // 200_000, 1)].astype(np.float64)))
+    if sparse.issparse(sample) and 2 * sample.nnz < np.prod(sample.shape):
+        return 0.0
+    step = max(sample.shape[0] * width_of(sample) // 200_000, 1)
+    return float(np.median(dense(sample[::step]).astype(np.float64)))
