@@ -137,6 +137,16 @@ def open_store(location: Location, *kinds: Kind, allow_incomplete: bool = False)
     return zarr.open_group(zarr_store(location), mode="r")
 
 
+def refuse_missing_chunks(group: zarr.Group, location: Location) -> None:
+    """Refuse a data set store that was copied in part: zarr would read the gaps as zeros."""
+    for name, array in group.arrays():
+        if array.size and (n_missing := array.nchunks - array.nchunks_initialized):
+            raise InputError(
+                f"{location} lacks {n_missing:,} of the {array.nchunks:,} chunks of {name!r}. "
+                "Copy it again."
+            )
+
+
 def zarr_store(location: Location) -> Any:
     """What zarr and xarray take as `store` for this location."""
     location = absolute(location)

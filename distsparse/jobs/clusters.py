@@ -1,9 +1,10 @@
 """Connecting to a cluster, or starting one that only this machine can reach."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def local_cluster(
         # A model is memory that Dask can neither spill nor wait out: a paused worker would hang.
         "distributed.worker.memory.pause": False,
     }
-    with dask.config.set(settings):
+    with dask.config.set(settings), _restoring_environment():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
@@ -69,15 +70,35 @@ def remote_cluster(
         if not address.startswith("tls://"):
             raise InputError(f"With TLS settings, the scheduler must be at tls://, not {address}.")
     try:
-        security = Security(require_encryption=True, **settings) if settings else None
+        security = Security(require_encryption=True, **settings) if settings else Security()
+        security.get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"Cannot use the TLS certificates and key: {error}") from error
+    try:
         client = Client(address, security=security, set_as_default=False)
     except OSError as error:
         cause = error.__cause__ or error
         raise JobError(f"Cannot connect to the scheduler at {address}: {cause}") from error
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot use the scheduler address {address}: {error}") from error
-    with client:
+    try:
         yield client
+    finally:
+        # A client whose scheduler is gone would go on trying to reconnect for half a minute.
+        with suppress(TimeoutError):
+            client.close(timeout=2)
+
+
+@contextmanager
+def _restoring_environment() -> Iterator[None]:
+    """Dask sets its workers' variables in this process, where they would hold BLAS to one thread."""
+    before = os.environ.copy()
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _check_memory_limit(text: str) -> None:

@@ -41,11 +41,12 @@ def monitored(client: Client, job: Job, progress: Progress, link: Link) -> Itera
             client.sync(client.scheduler.log_event, topic=_TOPIC, msg=message, callback_timeout=5)
 
     def receive(event: tuple[float, dict[str, Any]]) -> None:
-        if "message" not in event[1]:
-            progress.update(**event[1])
-        elif event[1]["message"] not in said:
-            said.add(event[1]["message"])
-            logger.info(event[1]["message"])
+        _, content = event
+        if "message" not in content:
+            progress.update(content["count"], content["values"])
+        elif content["message"] not in said:
+            said.add(content["message"])
+            logger.info(content["message"])
 
     said: set[str] = set()
     client.register_plugin(Monitor())

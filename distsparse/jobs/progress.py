@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from distsparse.jobs.job import Stopped
@@ -125,6 +126,13 @@ class Link:
             return None
         return f"The job's state is {latest.state}."
 
+    @cached_property
+    def _worker(self) -> Any:
+        # Remembered, since Dask does not know the threads that a task starts.
+        from distributed import get_worker
+
+        return get_worker()
+
     def _report(self, count: int, values: Mapping[str, list[float]]) -> None:
         if self._progress is not None:
             self._progress.update(count, values)
@@ -133,9 +141,7 @@ class Link:
         for name, series in values.items():
             self._values.setdefault(name, []).extend(series)
         if time.monotonic() > self._reported + _REPORT_SECONDS:
-            from distributed import get_worker
-
-            get_worker().log_event(self.topic, {"count": self._count, "values": self._values})
+            self._worker.log_event(self.topic, {"count": self._count, "values": self._values})
             self._count, self._values, self._reported = 0, {}, time.monotonic()
 
 

@@ -141,6 +141,6 @@ def _open_zarr(location: str) -> xr.Dataset | None:
     if "sample" not in metadata.get("dimension_names", ()) or metadata["shape"][0] <= _WHOLE_IDS:
         return None
     if stores.store_kind(location):
-        stores.open_store(location, "dataset")
+        stores.refuse_missing_chunks(stores.open_store(location, "dataset"), location)
     store = stores.zarr_store(location)
     return xr.open_zarr(store, chunks=None, consolidated=False, create_default_indexes=False)

@@ -209,13 +209,11 @@ class Run:
         self._lease.end(state, error=error, **self._counters())
 
     def fail(self, error: BaseException) -> None:
-        state = ending_state(error)
+        state = _ending_state(error)
         with suppress(OSError):
             if isinstance(error, Stopped) and is_cancelled(self._output, self._lease.attempt):
                 state = "cancelled"
-            started = "job_id" in (stores.store_attributes(self._output) or {"job_id": None})
-            attempt = self._lease.attempt
-            if isinstance(error, InputError) and self._is_only_content(started, attempt):
+            if isinstance(error, InputError) and self._left_nothing():
                 stores.remove(self._output)
                 return
             expected = isinstance(error, InputError | OSError | KeyboardInterrupt)
@@ -223,10 +221,12 @@ class Run:
         if state != "refused":
             error.add_note("Finished work is kept. Run the same job again to resume.")
 
-    def _is_only_content(self, started: bool, attempt: Attempt) -> bool:
-        """Whether the store holds nothing but this attempt, and nobody will ask for its status."""
-        complete = (stores.store_attributes(self._output) or {}).get("complete")
-        return not (started or complete or attempt.detached) and attempt.number == 1
+    def _left_nothing(self) -> bool:
+        """Whether the store holds only this attempt's record, and nobody will ask for that."""
+        attempt = self._lease.attempt
+        empty = stores.empty_store_metadata(self._submission.job.kind)["attributes"]
+        is_alone = attempt.number == 1 and not (attempt.detached or self._lease.is_superseded())
+        return is_alone and stores.store_attributes(self._output) == empty
 
     @property
     def _job_id(self) -> str:
@@ -275,7 +275,7 @@ class Run:
                 stores.remove(f"{self._output}/{folder}")
 
 
-def ending_state(error: BaseException) -> State:
+def _ending_state(error: BaseException) -> State:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted"
     bad_input = isinstance(error, InputError) and not isinstance(error, UnfitCluster)

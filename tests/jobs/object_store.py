@@ -49,6 +49,7 @@ def serving_s3(folder):
     command = [
         *("weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"),
         *("-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=64"),
+        *("-master.electionTimeout=300ms", "-master.heartbeatInterval=100ms"),
         *("-volume.max=32", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"),
         *("-s3", f"-s3.config={folder / 's3.json'}", "-s3.port.iceberg=0"),
         *(f"-{name}={port}" for name, port in ports.items()),

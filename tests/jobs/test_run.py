@@ -271,7 +271,7 @@ def test_a_lost_scheduler_fails_the_job_at_once(job, script, background):
     from tests.jobs.conftest import loopback_cluster
 
     (script / "5").write_text("wait")
-    with loopback_cluster(0) as cluster, Client(cluster, set_as_default=False) as client:
+    with loopback_cluster(0) as cluster, Client(cluster, timeout=2, set_as_default=False) as client:
         cluster.adapt(minimum=0, maximum=1, interval="100ms")
         running = background(run_job, job, client=client)
         pid_of_round(script, 5)
