@@ -18,6 +18,7 @@ from .io.datasets import open_dataset as open_dataset
 from .io.export import export as export
 from .io.options import ReadOptions as ReadOptions
 from .jobs.classification import classify as classify
+from .jobs.clustering import cluster as cluster
 from .jobs.control import cancel_job as cancel_job
 from .jobs.control import job_status as job_status
 from .report.embedding import plot_embedding as plot_embedding

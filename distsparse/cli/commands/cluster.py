@@ -1,0 +1,136 @@
+"""`distsparse cluster`."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter, validators
+
+from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions
+from distsparse.errors import InputError
+from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+
+_ESTIMATOR_NAMES = {"neighbors": "n_neighbors", "terms": "n_terms", "seed": "random_state"}
+
+
+@Parameter(name="*", group=Group("Model"))
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """The model and its graph. What is left out is chosen from the data.
+
+    Parameters
+    ----------
+    model
+        quadratic, or one of the paper's three models.
+    class_sizes
+        Sizes or proportions of the classes, if they are known, as in cat=300,dog=700.
+    trust_labels
+        Hold the given labels fixed and do not audit them, which is faster.
+    affinity
+        auto weighs several views of the features by the labels; gaussian is the paper's graph.
+    neighbors
+        The neighbours of each sample; 20, or 10 in the paper's graph.
+    family
+        The framelets of the paper's models.
+    levels
+        The number of their scales.
+    terms
+        The Chebyshev terms that stand for each of their masks.
+    nu
+        The weight of smoothness in the robust and least-squares models.
+    threshold
+        Decide as the paper does, by comparing the score with this; the paper uses 0.5.
+    tol
+        The residual at which the solver stops.
+    max_iter
+        The most steps of one solve.
+    seed
+        The seed of samples and folds.
+    """
+
+    model: Literal["quadratic", "exact", "robust", "least-squares"] = "quadratic"
+    class_sizes: str | None = None
+    trust_labels: bool = False
+    affinity: Literal["auto", "gaussian"] = "auto"
+    neighbors: Count = None
+    family: Literal["haar", "linear"] = "haar"
+    levels: Count = None
+    terms: Count = None
+    nu: float | None = None
+    threshold: float | None = None
+    tol: float | None = None
+    max_iter: Count = None
+    seed: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """The parameters that were given, as `FrameletClustering` takes them."""
+        given = asdict(self) | {"class_sizes": self.class_sizes and _sizes(self.class_sizes)}
+        return {_ESTIMATOR_NAMES.get(name, name): v for name, v in given.items() if v is not None}
+
+
+_DEFAULT_MODEL = ModelOptions()
+
+
+def cluster(
+    data: str,
+    /,
+    *,
+    output: Output,
+    graph: str | None = None,
+    partitions: Count = None,
+    suggest: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    modelling: ModelOptions = _DEFAULT_MODEL,
+    reading: ReadOptions = DEFAULT_OPTIONS,
+    running: RunOptions = DEFAULT_RUN,
+) -> None:
+    """Complete a partial labelling, and find the given labels that are probably wrong.
+
+    Parameters
+    ----------
+    data
+        Samples of which some have labels, or a graph whose labels are given by --labels.
+    output
+        Where to write the result: a zarr store, at a path or URL.
+    graph
+        The samples' graph, in place of one built from their features: a matrix, an edge list, or
+        a folder of edge lists.
+    partitions
+        The number of parts to cut the graph into. By default it follows size and memory.
+    suggest
+        Name this many samples that are most worth labelling next.
+    """
+    from distsparse.cli.running import print_summary, run_command
+    from distsparse.io.stores import open_store
+    from distsparse.jobs.clustering import ClusterJob
+    from distsparse.jobs.job import locate
+
+    job = ClusterJob(
+        data=locate(data),
+        graph=graph and locate(graph),
+        output=output,
+        options=reading,
+        settings=modelling.settings(),
+        partitions=partitions,
+        suggest=suggest,
+    )
+    if not run_command(job, running):
+        return
+    print_summary(job.output)
+    attributes: dict[str, Any] = dict(open_store(job.output).attrs)
+    if not modelling.trust_labels:
+        print(f"Suspect labels: {attributes['summary']['suspects']:,}")
+    if suggest:
+        print(f"Label next: {', '.join(map(str, attributes['suggestions'])) or 'nothing is left'}")
+
+
+def _sizes(text: str) -> dict[str, float] | list[float]:
+    entries = [entry.rpartition("=") for entry in text.split(",")]
+    names = [name.strip() for name, _, _ in entries]
+    try:
+        sizes = [float(size) for _, _, size in entries]
+    except ValueError:
+        sizes = []
+    if not sizes or (any(names) and len(set(names) - {""}) < len(names)):
+        raise InputError(
+            f"--class-sizes takes one number for each class, as in cat=300,dog=700; got {text!r}."
+        )
+    return dict(zip(names, sizes, strict=True)) if any(names) else sizes

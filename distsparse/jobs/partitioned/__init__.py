@@ -1,0 +1,1 @@
+"""Carrying a graph over workers: its stages, their placement, messages and checkpoints."""

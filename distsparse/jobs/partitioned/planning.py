@@ -1,0 +1,73 @@
+"""How many partitions a graph gets, and on which workers they run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from distsparse.jobs.executors import Worker
+
+# A product with fewer entries than this takes little longer than the exchange of its halo.
+_ENTRIES_PER_PARTITION = 3_000_000
+_LIBRARY_BYTES = 350e6
+_BYTES_PER_ENTRY = 40
+_BYTES_PER_VERTEX = 600
+_BYTES_PER_SCORE = 32
+
+
+@dataclass(frozen=True)
+class GraphSize:
+    """`n_entries` estimates the non-zeros of the symmetric adjacency."""
+
+    n_vertices: int
+    n_entries: int
+    n_classes: int
+
+    @property
+    def n_bytes(self) -> int:
+        """The peak of memory, summed over the partitions."""
+        per_vertex = _BYTES_PER_VERTEX + _BYTES_PER_SCORE * self.n_classes
+        return self.n_vertices * per_vertex + self.n_entries * _BYTES_PER_ENTRY
+
+    @property
+    def useful_partitions(self) -> int:
+        """The most partitions that make a solve faster."""
+        return max(1, min(self.n_entries // _ENTRIES_PER_PARTITION, self.n_vertices // 1000))
+
+
+def room(worker: Worker) -> float:
+    """The bytes that a worker has for partitions. Its nanny stops it at 95% of its limit."""
+    return max(0.95 * worker.memory - _LIBRARY_BYTES, 0.1 * worker.memory)
+
+
+def fewest_partitions(size: GraphSize, workers: Sequence[Worker]) -> int:
+    """The fewest partitions of which one fits a typical worker."""
+    typical = sorted(map(room, workers))[(len(workers) - 1) // 2]
+    return math.ceil(size.n_bytes / typical)
+
+
+def choose_partitions(size: GraphSize, workers: Sequence[Worker]) -> int:
+    """One for each thread, as far as that pays, and at least as many as memory requires."""
+    n_threads = sum(worker.threads for worker in workers)
+    return max(min(size.useful_partitions, n_threads), fewest_partitions(size, workers))
+
+
+def place(n_partitions: int, bytes_each: float, workers: Sequence[Worker]) -> list[Worker] | None:
+    """Each partition's worker, in order of address, or None if they do not fit.
+
+    Partitions with adjacent numbers have the longest borders, so those share a worker.
+    """
+    counts = dict.fromkeys(workers, 0)
+    for _ in range(n_partitions):
+        free = [
+            worker for worker, count in counts.items() if (count + 1) * bytes_each <= room(worker)
+        ]
+        if not free:
+            return None
+        counts[min(free, key=lambda one: ((counts[one] + 1) / one.threads, counts[one]))] += 1
+    in_order = sorted(counts, key=lambda worker: worker.address)
+    return [worker for worker in in_order for _ in range(counts[worker])]
+
+
+def crowding(placement: Sequence[Worker]) -> float:
+    """The most partitions that share a thread, which sets the pace of all."""
+    return max(1, *(placement.count(worker) / worker.threads for worker in set(placement)))
