@@ -19,8 +19,9 @@ from distsparse.coding.basis import LANES, add_multiple, close_gap, squared_leng
 from distsparse.coding.pricing import TIGHT
 from distsparse.compiled import kernel
 
-_DESCENT = 1.8  # The penalty falls by this factor at a time, which saves most of the pivots.
-_MAX_STAGES = 8  # Of descent in one round: further on, the working set says too little.
+_DESCENT = 1.5  # The penalty falls by this factor at a time, which saves most of the pivots.
+_MAX_STAGES = 12  # Of descent in one round: further on, the working set says too little.
+_QUIET = 2  # A stage that admits more atoms than this is not the last of an equality problem.
 _DEPENDENT = 1e-24  # An atom with less than this share of its square outside the basis is in it.
 _FEASIBLE = 1e-11  # The relative misfit at which an equality holds.
 
@@ -37,7 +38,7 @@ class Slots(NamedTuple):
     signs: np.ndarray  # (slots, capacity)
     levels: np.ndarray  # (slots,) the penalty that the descent has reached
     arrived: np.ndarray  # (slots,) whether the real problem is solved on the working set
-    pivots: np.ndarray  # (slots,) taken in the last round
+    moved: np.ndarray  # (slots,) whether the last round admitted an atom or lowered the penalty
     coefficients: np.ndarray  # (slots, capacity) the answer so far
     misfits: np.ndarray  # (slots,) ‖query − coefficients · atoms‖²
 
@@ -136,12 +137,17 @@ def _descend(
         size = _settle(query, scratch, size, level)
         size, admitted = _admit_violators(query, scratch, size, n_members, level)
         pivots += admitted
-        arrived = level == penalty if penalty > 0 else _reaches_zero(query, scratch, size)
+        if penalty > 0:
+            arrived = level == penalty
+        elif arrived or admitted <= _QUIET:
+            arrived = _reaches_zero(query, scratch, size)
         if arrived or pivots >= budget:
             break
+    if arrived and penalty > 0:  # Pivots on heavy sums round more than a certificate allows.
+        size = _settle(query, scratch, size, level)
 
+    slots.moved[slot] = pivots > 0 or level != slots.levels[slot]
     slots.sizes[slot], slots.levels[slot], slots.arrived[slot] = size, level, arrived
-    slots.pivots[slot] = pivots
     coefficients, width = slots.coefficients[slot], len(query.target)
     onwards = arrived and penalty == 0
     for place in range(size):
@@ -246,8 +252,7 @@ def _admit(
     negligible = 0.0
     for feature in range(query.n_features):
         negligible += _DEPENDENT * direction[feature] ** 2
-    for _ in range(2):  # One pass of Gram–Schmidt loses orthogonality; two do not.
-        factors.project(query.basis, size, width, direction, scratch.slack, size < 0)
+    factors.orthogonalise(query.basis, size, width, direction)
 
     while True:
         outside = squared_length(direction, width)

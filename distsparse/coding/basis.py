@@ -15,6 +15,9 @@ from distsparse.compiled import kernel
 
 LANES = 8
 
+_CANCELLED = 1e-4
+_LEANING = 1e-13
+
 
 def padded(count: int) -> int:
     """`count` rounded up to whole vectors."""
@@ -63,8 +66,9 @@ def project(
     """Move what the active atoms can explain from the vector part of `direction` to its
     coefficients. If `bent`, leave the vector a product of −slack[j] with atom j, rather than 0.
     """
-    stride = basis.shape[1]
-    for row in range(0, size, 4):
+    stride, last = basis.shape[1], (size - 1) // 4 * 4
+    for done in range(0, size, 4):
+        row = done if size % 2 else last - done  # Start on the rows that are still in cache.
         at = row * stride
         starts = (at, at + stride, at + 2 * stride, at + 3 * stride)
         a, b, c, d = dot_four(basis, starts, direction, width)
@@ -79,6 +83,17 @@ def project(
             entries -= simd.splat(c, LANES) * simd.load(basis, starts[2] + column, LANES)
             entries -= simd.splat(d, LANES) * simd.load(basis, starts[3] + column, LANES)
             simd.store(direction, column, entries)
+
+
+@kernel
+def orthogonalise(basis: np.ndarray, size: int, width: int, direction: np.ndarray) -> None:
+    """Project an atom, twice if it cancelled heavily or a sample of rows shows it still leaning."""
+    before = squared_length(direction, width)
+    project(basis, size, width, direction, direction, size < 0)
+    after, step = squared_length(direction, width), size // 4 * basis.shape[1]
+    a, b, c, d = dot_four(basis, (size * 0, step, 2 * step, 3 * step), direction, width)
+    if after < _CANCELLED * before or a * a + b * b + c * c + d * d > _LEANING**2 * after:
+        project(basis, size, width, direction, direction, size < 0)
 
 
 @kernel

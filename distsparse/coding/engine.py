@@ -1,16 +1,21 @@
 """A dictionary with its solver, made ready on first use."""
 
 import threading
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from distsparse.coding.dictionaries import Dictionary
+from distsparse.coding.dictionaries import ArrayDictionary, Dictionary
+from distsparse.coding.occlusion import OcclusionCoder
 from distsparse.coding.shifted import ShiftedDictionary
 from distsparse.coding.solver import Coder
 from distsparse.coding.verdicts import Explanation, explain_codes
+from distsparse.errors import InputError
+from distsparse.features.blocks import Samples
 
 
+@dataclass(eq=False)
 class Engine:
     """Codes and classifies features against a shifted dictionary, however that is held.
 
@@ -18,42 +23,59 @@ class Engine:
     small again when it is pickled.
     """
 
-    def __init__(
-        self,
-        recipe: ShiftedDictionary,
-        classes: np.ndarray,
-        penalty: float,
-        sums: np.ndarray | None,
-        memory: float,
-    ) -> None:
-        self.recipe, self.classes, self.penalty, self.sums = recipe, classes, penalty, sums
-        self.memory = memory
-        self._lock = threading.Lock()
-        self._ready: tuple[Dictionary, Coder] | None = None
+    recipe: ShiftedDictionary
+    classes: np.ndarray  # Of the samples.
+    penalty: float
+    sums: np.ndarray | None
+    occlusion: bool
+    memory: float  # Atoms that need more bytes than this are regenerated in every round.
+    stored: Samples | None = None  # The atoms, where a model store has them.
+    _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
+    _ready: tuple[Dictionary, Coder | OcclusionCoder] | None = field(init=False, default=None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.recipe, self.classes, self.penalty, self.sums, self.memory)
+        return Engine, tuple(getattr(self, part.name) for part in fields(self) if part.init)
 
     @property
     def held_bytes(self) -> int:
         """The memory that the atoms take if held. Equality problems hold a whitened copy too."""
-        return self.recipe.held_bytes * (1 if self.penalty else 2)
+        return self.recipe.held_bytes * (1 if self.penalty or self.occlusion else 2)
 
     def use(self, dictionary: Dictionary) -> None:
         """Solve against `dictionary`, which has the recipe's atoms."""
-        self._ready = dictionary, Coder(dictionary, self.penalty, self.sums)
+        if not self.occlusion:
+            self._ready = dictionary, Coder(dictionary, self.penalty, self.sums)
+        elif isinstance(dictionary, ArrayDictionary):
+            self._ready = dictionary, OcclusionCoder(dictionary)
+        else:
+            raise InputError(
+                f"Occlusion needs its {self.held_bytes / 1e9:.1f} GB of atoms in one process's "
+                "memory. Use smaller images (--resize), fewer shifts or more memory."
+            )
 
     def explain(
         self, features: np.ndarray, n_jobs: int | None, left_out: np.ndarray | None = None
     ) -> Explanation:
         """Classify `features`, each without the atoms of its training sample in `left_out`."""
-        with self._lock:
-            if self._ready is None:
-                self.use(self.recipe.held() if self.held_bytes <= self.memory else self.recipe)
-        assert self._ready is not None
-        dictionary, coder = self._ready
+        dictionary, coder = self._prepared()
         excluded = None
         if left_out is not None:
             excluded = np.column_stack([left_out, left_out + 1]) * len(self.recipe.shifts)
         codes = coder.encode(features, excluded=excluded, n_jobs=n_jobs)
+        if self.occlusion:
+            features = self.reconstruct(codes.coef)
         return explain_codes(dictionary, self.classes, features, codes)
+
+    def reconstruct(self, coef: Any) -> np.ndarray:
+        """The features that sparse codes stand for."""
+        used = np.unique(coef.indices).astype(np.int64)
+        pool, _, rows = self._prepared()[0].take(used)
+        return (coef[:, used].toarray().astype(pool.dtype) @ pool[rows]).astype(float)
+
+    def _prepared(self) -> tuple[Dictionary, Coder | OcclusionCoder]:
+        with self._lock:
+            if self._ready is None:
+                fits = self.held_bytes <= self.memory
+                self.use(self.recipe.held(self.stored) if fits else self.recipe)
+        assert self._ready is not None
+        return self._ready

@@ -143,7 +143,7 @@ def _scan(
     lists: _Lists,
 ) -> None:
     n_queries, n_features = request.residuals.shape
-    # Rounding moves each entry by at most ½, and a vector's 1-norm is at most √features × its length.
+    # Rounding moves each entry by at most ½, and a 1-norm is at most √features × the length.
     error = _UNIT * np.sqrt(n_features) + n_features
     products = np.empty((_QUERIES, PANEL), np.int32)
     for panel in range(len(panels.scales)):

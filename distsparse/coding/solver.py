@@ -1,6 +1,7 @@
 """The ℓ1 solver: rounds of batched pricing around a compiled active-set step."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,12 @@ MAX_ROUNDS = 1000
 
 _FLOOR = 0.6  # Atoms that score less than this share of the penalty are no candidates.
 _SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
+_CACHE_BYTES = 16e6
 _SLOTS = 128
 # Under a penalty a sum weighs this much more than the features, so it misses by the square's
 # reciprocal, and the step then closes that remainder.
 _SUM_WEIGHT = 1e5
-LENGTH, BUDGET = 0, 0.25
-STATS = [0, 0]
+_FAR = 100  # An offset this many times the atoms' spread is taken out.
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,25 @@ class Coder:
         self._whitened = None if penalty else Whitened(dictionary, sums)
         self.dictionary = self._whitened.quickest_form() if self._whitened else dictionary
         pool, _, rows = self.dictionary.take(np.linspace(0, dictionary.n_atoms - 1, 64, dtype=int))
-        self._atom_length = np.linalg.norm(pool[rows].astype(float), axis=1).max()
+        sample, self._origin = pool[rows], np.zeros(self.dictionary.n_features)
+
+        # Sums fix what a common offset contributes, so one that would swamp the products can go.
+        if penalty and sums is not None and isinstance(dictionary, ArrayDictionary):
+            first = sample[0]
+            if np.abs(first).max() > _FAR * np.abs(sample - first).max():
+                self.dictionary = ArrayDictionary(dictionary.atoms - first, dictionary.groups)
+                sample, self._origin = sample - first, sums.sum() * first.astype(float)
+        self._atom_length = np.linalg.norm(sample.astype(float), axis=1).max()
 
     def encode(
         self, queries: np.ndarray, *, excluded: np.ndarray | None = None, n_jobs: int | None = None
     ) -> Codes:
         """Code each row of `queries`, doing without the atoms in its range of `excluded`."""
-        queries = np.asarray(queries, dtype=np.float64)
         status = np.full(len(queries), Status.DONE, np.uint8)
         if self._whitened:
             queries, out_of_reach = self._whitened.restate(queries)
             status[out_of_reach] = Status.LEAST_SQUARES
+        queries = queries - self._origin
         if excluded is None:
             excluded = np.zeros((len(queries), 2), np.int64)
 
@@ -88,7 +97,7 @@ class Coder:
             n_threads,
         )
         order, gaps, sizes, atoms, values = (
-            np.concatenate(parts) for parts in zip(*sum(answers, []), strict=True)
+            np.concatenate(parts) for parts in zip(*chain(*answers), strict=True)
         )
         shape = (len(queries), self.dictionary.n_atoms)
         coef = sparse.csr_array((values, (np.repeat(order, sizes), atoms)), shape=shape)
@@ -116,8 +125,10 @@ class _Batch:
         capacity = padded(min(n_rows, dictionary.n_atoms)) + LANES
         stride = width + capacity
         # Where rounds are dear, longer lists save some of them.
-        self._length = LENGTH or int(np.clip(dictionary.n_atoms // 300, max(n_rows, 64), 2048))
-        affordable = max(4, int(_SLOT_BYTES // (8 * capacity * stride)))
+        self._length = min(56 + n_rows // 6 + dictionary.n_atoms // 1500, 1024)
+        # Many slots share each pass over the atoms, but few keep their bases in cache.
+        worthwhile = min(_CACHE_BYTES + 8 * dictionary.n_atoms * n_rows, _SLOT_BYTES)
+        affordable = max(4, int(worthwhile // (8 * capacity * stride)))
         n_slots = min(n_queries, affordable, _SLOTS if in_memory else affordable)
         n_members = capacity + self._length
 
@@ -131,7 +142,7 @@ class _Batch:
             signs=np.zeros((n_slots, capacity)),
             levels=np.zeros(n_slots),
             arrived=np.zeros(n_slots, bool),
-            pivots=np.zeros(n_slots, np.int64),
+            moved=np.zeros(n_slots, bool),
             coefficients=np.zeros((n_slots, capacity)),
             misfits=np.zeros(n_slots),
         )
@@ -162,10 +173,9 @@ class _Batch:
 
             shortlist = coder.dictionary.price(self._request(live, excluded[held[live]]))
             rounds[live] += 1
-            STATS[0] += len(live)
             optimal = shortlist.largest <= slots.levels[live] * (1 + TIGHT)
             # Where the last round moved nothing, what still looks violated is rounding.
-            stalled = (slots.pivots[live] == 0) & (rounds[live] > 2)
+            stalled = ~slots.moved[live]
             ends = slots.arrived[live] & (optimal | stalled) | (rounds[live] > MAX_ROUNDS)
             if ends.any():
                 answers.append(self._finish(live[ends], held[live[ends]], shortlist.largest[ends]))
@@ -206,9 +216,8 @@ class _Batch:
         slots, coder = self._slots, self._coder
         working_sets = np.hstack([slots.atoms[live, : slots.sizes[live].max()], candidates])
         taken = coder.dictionary.take(working_sets)
-        budget = int(self._length * BUDGET)
+        budget = self._length // 3
         advance(slots, self._scratch, live, working_sets, *taken, largest, coder.penalty, budget)
-        STATS[1] += slots.pivots[live].sum()
 
     def _finish(self, done: np.ndarray, queries: np.ndarray, largest: np.ndarray) -> _Answer:
         slots, penalty = self._slots, self._coder.penalty

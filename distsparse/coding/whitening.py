@@ -35,7 +35,7 @@ class Whitened:
         self._axes[used, :rank] = axes[:rank].T
         self._transform = self._axes / (lengths[:rank] if rank else 1)
         self._dictionary, self._means = dictionary, means
-        self._centre = 0.0 if sums is None else sums @ means
+        self._centre = means[0] if sums is None else sums @ means
         self.n_atoms, self.n_groups = dictionary.n_atoms, dictionary.n_groups
         self.n_features = self._axes.shape[1]
         self.sum_weights = 1 / np.sqrt(counts)

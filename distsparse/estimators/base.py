@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
-from distsparse.estimators.validation import validate_samples
+from distsparse.estimators.validation import validate_parameters, validate_samples
 from distsparse.features.blocks import Samples
 from distsparse.features.mapping import FeatureMap
 from distsparse.status import Status
@@ -48,7 +48,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         `X` may be a NumPy, sparse, zarr or Dask array, or a DataFrame. It is kept, not copied.
         """
-        self._validate_params()
+        validate_parameters(self)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."

@@ -1,7 +1,7 @@
 """The SRC family of classifiers."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -17,14 +17,15 @@ from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.estimators.validation import shifted_shape
-from distsparse.features.blocks import Samples, width_of
-from distsparse.features.mapping import fit_feature_map
+from distsparse.features.blocks import Samples, dense, read_flat, width_of
+from distsparse.features.mapping import Recipe, fit_feature_map
 from distsparse.features.shifts import Shifts
 
 logger = logging.getLogger(__name__)
 
 _AUTO = StrOptions({"auto"})
 _TUNED = ("penalty", "n_components", "standardize", "whiten", "equalize", "deskew")
+_AMPLE = 20  # With this many samples to a component, no one sample shapes the components.
 _MEMORY_SHARE = 0.4  # A dictionary larger than this share of the machine is regenerated.
 
 
@@ -38,9 +39,9 @@ class SparseRepresentationClassifier(ResidualClassifier):
     Parameters
     ----------
     penalty : float or "auto"
-    constraint : "affine" (default), "none" or "per-shift"
+    constraint : "none", "affine", "per-shift" or "auto"
         "affine" makes all coefficients sum to 1. "per-shift" makes the unshifted atoms sum to 1,
-        and those of every other shift to 0.
+        and those of every other shift to 0. "auto" is "affine".
     shifts : int, "all", one of those for each axis, "columns" or "auto"
         The radius of the circular shifts. "auto" is 1 where the samples have a shape.
     n_components : int, None or "auto"
@@ -56,7 +57,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         histogram; centre and straighten each image. "auto" is False unless `normalize` is "auto".
     occlusion : bool, default False
         Minimise ‖x‖₁ + ‖e‖₁ subject to x·atoms + e = query on the raw values, and classify what is
-        left without the sparse error e.
+        left without the sparse error e. Then "auto" means no shifts, no sums and no tuning.
     reject : float, optional
         Reject queries below the confidence that this share of known-class samples falls under.
     n_jobs : int, default all cores
@@ -74,7 +75,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "penalty": [Interval(Real, 0, None, closed="left"), _AUTO],
-        "constraint": [StrOptions({"none", "affine", "per-shift"})],
+        "constraint": [StrOptions({"auto", "none", "affine", "per-shift"})],
         "n_components": [Interval(Integral, 1, None, closed="left"), None, _AUTO],
         "normalize": [StrOptions({"auto", "unit"}), None],
         **{name: ["boolean", _AUTO] for name in ("standardize", "whiten", "equalize", "deskew")},
@@ -87,7 +88,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
     def __init__(
         self,
         penalty: float | str = "auto",
-        constraint: str = "affine",
+        constraint: str = "auto",
         shifts: Any = "auto",
         n_components: int | str | None = "auto",
         image_shape: Any = None,
@@ -129,6 +130,17 @@ class SparseRepresentationClassifier(ResidualClassifier):
         tensors[(samples, *vectors.T)] = code.data
         return tensors
 
+    def error_images(self, X: Any) -> np.ndarray:
+        """With `occlusion`, each query's sparse error e, in the queries' own shape and units."""
+        if not self.occlusion:
+            raise InputError("Error images need a classifier fitted with occlusion=True.")
+        queries = self._validate_queries(X)
+        values = dense(read_flat(queries, slice(None))).astype(float)
+        cleaned = self.engine_.reconstruct(self._explain(queries).codes.coef)
+        return (values - cleaned * np.linalg.norm(values, axis=1, keepdims=True)).reshape(
+            queries.shape
+        )
+
     def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The training sample and the shift of each atom."""
         samples, shifts = np.divmod(atoms, len(self.shifts_))
@@ -143,55 +155,101 @@ class SparseRepresentationClassifier(ResidualClassifier):
         return super().restore(classes, training)
 
     def _learn(self, samples: Samples, classes: np.ndarray) -> Training:
-        shape = shifted_shape(samples.shape[1:], self.image_shape)
-        if self.deskew is True and (len(shape) != 2 or np.prod(shape) != width_of(samples)):
-            raise InputError(
-                "deskew needs images of one channel. Give image_shape, or leave it off."
+        shape, seed = shifted_shape(samples.shape[1:], self.image_shape), self.random_state or 0
+        settings = {
+            "shifts": int(bool(shape) and not self.occlusion),
+            "constraint": "none" if self.occlusion else "affine",
+        }
+        given = {name: getattr(self, name) for name in (*_TUNED, *settings)}
+        given = {name: value for name, value in given.items() if not _is_auto(value)}
+        settings |= {name: given[name] for name in settings if name in given}
+        self._refuse_conflicts(given, shape, width_of(samples))
+
+        if self.occlusion:
+            recipe, penalty = Recipe(normalize="length"), 0.0
+        else:
+            normalize = "lift" if self.normalize == "auto" else self.normalize
+            kept = {name: given[name] for name in _TUNED if name in given}
+            recipe, penalty = tuning.choose(
+                samples, classes, shape, normalize, kept, seed, self.n_jobs
             )
-        automatic = isinstance(self.shifts, str) and self.shifts == "auto"
-        radius = int(bool(shape)) if automatic else self.shifts
-        Shifts.within(radius, shape)  # Refuse bad shifts before the search, not after it.
-
-        params = {name: getattr(self, name) for name in _TUNED}
-        given = {name: value for name, value in params.items() if value != "auto"}
-        normalize = "lift" if self.normalize == "auto" else self.normalize
-        seed = self.random_state or 0
-        recipe, penalty = tuning.choose(
-            samples, classes, shape, normalize, given, seed, self.n_jobs
-        )
+        settings |= {"penalty": penalty, "occlusion": bool(self.occlusion)}
         feature_map = fit_feature_map(samples, recipe, shape, seed)
-
-        settled = {**asdict(feature_map.recipe), "penalty": penalty}
-        choices = {name: settled[name] for name in _TUNED if name not in given}
-        if automatic:
-            choices["shifts"] = radius
+        settled = asdict(feature_map.recipe) | settings
+        choices = {
+            name: settled[name] for name in (*_TUNED, "shifts", "constraint") if name not in given
+        }
+        training = Training(
+            samples=samples,
+            classes=classes,
+            feature_map=feature_map,
+            settings=settings,
+            choices=choices,
+        )
+        if self.reject:
+            choices["threshold"] = threshold = self._rejection_threshold(
+                training, self.reject, seed
+            )
+            training = replace(training, threshold=threshold)
         if choices:
             logger.info(
                 "Chose %s.", ", ".join(f"{name}={value}" for name, value in choices.items())
             )
-        return Training(
-            samples=samples,
-            classes=classes,
-            feature_map=feature_map,
-            settings={"penalty": penalty, "shifts": radius, "constraint": self.constraint},
-            choices=choices,
-        )
+        return training
+
+    def _refuse_conflicts(self, given: dict[str, Any], shape: tuple[int, ...], width: int) -> None:
+        Shifts.within(given.get("shifts", 0), shape)
+        if given.get("deskew") and (len(shape) != 2 or np.prod(shape) != width):
+            raise InputError(
+                "deskew needs images of one channel. Give image_shape, or leave it off."
+            )
+        clashes = [name for name in _TUNED if given.get(name)]
+        clashes += ["constraint"] * (given.get("constraint", "none") != "none")
+        if self.occlusion and clashes:
+            raise InputError(
+                "occlusion codes the raw values exactly and with no sums, so it takes no "
+                f"{' or '.join(clashes)}."
+            )
+
+    def _rejection_threshold(self, training: Training, rate: float, seed: int) -> float:
+        fitted, n_samples = training.feature_map, len(training.classes)
+        if np.bincount(training.classes).max() < 2:
+            raise InputError("reject needs a class with at least two training samples.")
+        whole = self._engine(training)
+
+        def engine_without(rows: np.ndarray) -> Engine:
+            if fitted.projection is None or n_samples > _AMPLE * fitted.n_features:
+                return whole
+            rest = read_flat(training.samples, np.delete(np.arange(n_samples), rows))
+            feature_map = fit_feature_map(rest, fitted.recipe, fitted.shape, seed)
+            return self._engine(replace(training, feature_map=feature_map))
+
+        return tuning.rejection_threshold(engine_without, training.classes, rate, seed, self.n_jobs)
 
     def _engine(self, training: Training) -> Engine:
-        penalty, constraint = (training.settings[name] for name in ("penalty", "constraint"))
-        feature_map = training.feature_map
+        settings, feature_map = training.settings, training.feature_map
+        # Rounding to float32 would give an equality problem directions that the data lacks.
+        may_round = feature_map.recipe.normalize and (settings["penalty"] or settings["occlusion"])
         recipe = ShiftedDictionary(
             samples=training.samples,
             feature_map=feature_map,
-            shifts=Shifts.within(training.settings["shifts"], feature_map.shape),
-            group_by_shift=constraint == "per-shift",
-            # Rounding to float32 would give an equality problem directions that the data lacks.
-            dtype=np.float32 if penalty and feature_map.recipe.normalize else np.float64,
+            shifts=Shifts.within(settings["shifts"], feature_map.shape),
+            group_by_shift=settings["constraint"] == "per-shift",
+            dtype=np.float32 if may_round else np.float64,
             n_jobs=self.n_jobs,
         )
-        sums = None if constraint == "none" else np.eye(1, recipe.n_groups)[0]
-        memory = _MEMORY_SHARE * psutil.virtual_memory().total
-        return Engine(recipe, training.classes, penalty, sums, memory)
+        return Engine(
+            recipe=recipe,
+            classes=training.classes,
+            penalty=settings["penalty"],
+            sums=None if settings["constraint"] == "none" else np.eye(1, recipe.n_groups)[0],
+            occlusion=settings["occlusion"],
+            memory=_MEMORY_SHARE * psutil.virtual_memory().total,
+        )
 
     def _explain(self, queries: Samples) -> Explanation:
         return self.engine_.explain(self.training_.feature_map.transform(queries), self.n_jobs)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"

@@ -14,6 +14,14 @@ from distsparse.features.blocks import Samples, flat_blocks, width_of
 _PLACES_NAMED = 5
 
 
+def validate_parameters(estimator: BaseEstimator) -> None:
+    """Check the parameters against the estimator's `_parameter_constraints`."""
+    try:
+        estimator._validate_params()
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
 def is_lazy(X: Any) -> bool:
     """Whether `X` is read a block at a time, as a Dask or zarr array is."""
     return not hasattr(X, "columns") and (hasattr(X, "chunks") or hasattr(X, "block_rows"))

@@ -144,6 +144,9 @@ def feature_map_from(
 
 
 def _gains(found: Moments, recipe: Recipe) -> np.ndarray:
-    if not recipe.standardize:
-        return np.ones_like(found.mean)
+    return standard_gains(found) if recipe.standardize else np.ones_like(found.mean)
+
+
+def standard_gains(found: Moments) -> np.ndarray:
+    """The factors that give each feature unit variance, and remove a constant one."""
     return 1 / np.sqrt(np.where(found.variance > 0, found.variance, np.inf))
