@@ -46,6 +46,7 @@ def settle_labels(contents: Contents, request: Request) -> None:
     if request.label_file:
         _join(contents, request.label_file, request.location)
     place = request.label_file.location if request.label_file else request.location
+    is_written = isinstance(contents.labels, WrittenText)
     if contents.labels is not None:
         _mark_unlabeled(contents, request.options.unlabeled, place)
     if contents.labels is None or contents.labeled is None or not contents.labeled.any():
@@ -64,8 +65,8 @@ def settle_labels(contents: Contents, request: Request) -> None:
             f"{place} has labels from one class only, {quoted(classes[0])}. At least two "
             "classes are needed."
         )
-    if len({folded(name) for name in classes}) < len(classes):
-        contents.notes.append("Some classes differ only in letter case or spacing")
+    if is_written and request.options.unlabeled != "none":
+        _refuse_respellings(classes, place)
 
 
 def _mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
@@ -137,6 +138,17 @@ def _refuse_marks_of_no_label(classes: list[Any], place: str) -> None:
                 f"{place} has no empty label, but has the class {quoted(name)}. If that marks "
                 f"the unlabelled samples, give --unlabeled={quoted(name)}. If it is a class like "
                 "the others, give --unlabeled none."
+            )
+
+
+def _refuse_respellings(classes: list[Any], place: str) -> None:
+    first_spelling: dict[str, str] = {}
+    # Short codes, such as the letters a and A or the genotypes Aa and aa, do differ by case.
+    for name in (name for name in classes if isinstance(name, str) and len(name) > 2):
+        if (first := first_spelling.setdefault(folded(name).rstrip("."), name)) != name:
+            raise InputError(
+                f"{place} has the labels {quoted(first)} and {quoted(name)}, which look like one "
+                "class. Spell them alike or, if they are two, give --unlabeled none."
             )
 
 

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 _SURE_LABELS = {"label", "labels", "class", "classes", "target", "targets", "classlabel"}
 _LIKELY_LABELS = {
     *("y", "gnd", "category", "species", "diagnosis", "outcome", "group", "type", "digit"),
+    *("variety", "cultivar", "kind", "phenotype", "subtype", "categorie", "kategorie"),
     *("celltype", "classname", "truth", "klasse", "classe", "clase", "etiquette", "etiqueta"),
 }
+_REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description", "date"}
 _IDS = {
     *("id", "ids", "sample", "samples", "sampleid", "sampleids", "samplename", "name", "index"),
     *("idx", "patient", "patientid", "subject", "subjectid", "file", "filename", "path", "barcode"),
@@ -35,6 +37,10 @@ def surely_names_labels(name: object) -> bool:
 
 def may_name_labels(name: object) -> bool:
     return letters_of(name) in _SURE_LABELS | _LIKELY_LABELS
+
+
+def names_remarks(name: str) -> bool:
+    return letters_of(name) in _REMARKS
 
 
 def names_ids(name: str) -> bool:

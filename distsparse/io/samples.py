@@ -54,10 +54,16 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
     rows, columns = (np.unique(indices) for indices in _invalid_cells(block))
     if not rows.size:
         return
-    names = dataset["feature"].to_numpy()[columns] if "feature" in dataset.coords else columns
+    ids = dataset["sample"][start + rows].to_numpy()
+    where = f"the samples {listed(ids)}"
+    if np.array_equal(ids, start + rows):
+        where = f"the rows {listed(ids)} (counted from 0)"
+    if "feature" in dataset.coords:
+        where += f" and the columns {listed(dataset['feature'].to_numpy()[columns])}"
+    else:
+        where += f" and the features {listed(columns)} (counted from 0)"
     raise InputError(
-        f"{dataset.attrs['source']} has missing or infinite values, first in the samples "
-        f"{listed(dataset['sample'][start + rows].to_numpy())} and the columns {listed(names)}. "
+        f"{dataset.attrs['source']} has missing or infinite values, first in {where}. "
         "Fill them in, or pass over such samples with --on-invalid skip."
     )
 

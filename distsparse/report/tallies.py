@@ -73,7 +73,8 @@ def as_tally(cube: CubeLike | Tally) -> Tally:
     confidence = np.zeros((2, len(CONFIDENCE_EDGES) - 1), int)
     for start in range(0, cube.sizes["sample"], _SLAB):
         slab = read_samples(cube, slice(start, start + _SLAB))
-        counts.append(slab.value_counts(keys).reset_index().astype(dict.fromkeys(keys[:3], str)))
+        sizes = slab.groupby(keys, observed=True).size().reset_index(name="count")
+        counts.append(sizes.astype(dict.fromkeys(keys[:3], str)))
         n_suspects += int(slab["suspect"].sum())
         slab = slab[slab["status"] != Status.INVALID_INPUT].fillna({"confidence": 0})
         is_wrong = slab["true_label"].isin(classes) & ~_same(slab["label"], slab["true_label"])

@@ -1,6 +1,7 @@
 """A folder of images, with a folder for each class, or a single image."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -86,7 +87,9 @@ def read_images(request: Request) -> Contents:
             "Give one of those folders."
         )
     skip_invalid = request.options.on_invalid == "skip"
-    data = ImageRows(folder, names, _common_form(folder, names, request), skip_invalid)
+    # Pillow warns below our own limit.
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        data = ImageRows(folder, names, _common_form(folder, names, request), skip_invalid)
     contents = Contents("images", data, ids=np.array(names, dtype=object))
     if request.options.label_column != "none":
         contents.labels = written(classes)

@@ -57,6 +57,8 @@ def _choose_columns(table: Preview, options: ReadOptions) -> tuple[int | None, i
     names = table.names or [""] * table.width
     used = [column for column in range(table.width) if names[column] or table.texts(column)]
     if len(used) == 1:
+        if names_ids(names[used[0]]):
+            raise InputError(f"{table.place} has ids, but no column of labels.")
         return None, used[0]
 
     def asked(name: str | None) -> list[int]:

@@ -49,7 +49,8 @@ def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     names = [name for name in book.sheet_names if name == asked]
     names = names or [name for name in visible if letters_of(name) in preferred] or visible
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    sheets = [sheet for sheet in sheets if sheet.height]
     tables = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets
     if len(tables) > 1:
         raise InputError(

@@ -27,6 +27,7 @@ class CellSheet:
     grid: Sequence[Sequence[object]]
     row_word: str = "row"
     delimiter: None = None
+    ends_mid_line: bool = False
 
     def rows(self) -> Iterator[Row]:
         rows = (Row(line, cells) for line, cells in enumerate(self.grid, 1))

@@ -37,6 +37,9 @@ class Preview:
     first_line: int = 1
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.numbers = np.where(np.isinf(self.numbers), np.nan, self.numbers)
+
     @property
     def width(self) -> int:
         return len(self.columns)
@@ -206,7 +209,7 @@ def _is_header(row: Row, body: Preview, request: Request, row_word: str) -> bool
         return False
 
     # The rest are rows of numbers: a sample, or names such as wavelengths and patient numbers.
-    values = numbers[body.is_numeric & ~np.isnan(numbers)]
+    values = numbers[body.is_numeric & np.isfinite(numbers)]
     whole, steps = bool((values % 1 == 0).all()), np.diff(values)
     is_distinct = len(values) >= 3 and len(set(values)) == len(values)
     rises = is_distinct and bool((steps > 0).all())

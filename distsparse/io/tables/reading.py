@@ -46,6 +46,8 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
         _refuse_totals(cells, table, column)
     if roles.label is not None:
         contents.labels = to_labels(texts[roles.label], table.decimal)
+        if sheet.ends_mid_line and roles.label == table.width - 1:
+            _refuse_cut_label(contents.labels, table.place)
     if roles.id is not None:
         contents.ids = to_ids(texts[roles.id])
     return contents
@@ -91,6 +93,16 @@ def _refuse_totals(cells: pa.ChunkedArray, table: Preview, column: int) -> None:
         raise InputError(
             f"The last row of {table.place} has {quoted(last)} in column {table.title(column)}. "
             "Remove a row of totals; if it is a sample, rename it."
+        )
+
+
+def _refuse_cut_label(labels: np.ndarray, place: str) -> None:
+    """A file that is cut within its last label has lost no cell, but has gained a class."""
+    last, others = labels[-1], set(labels[:-1])
+    if last and last not in others and any(other.startswith(last) for other in others):
+        raise InputError(
+            f"{place} seems cut short: it ends within the label {quoted(last)}, in sample "
+            f"{len(labels):,}. If that label is whole, end the file with a line break."
         )
 
 

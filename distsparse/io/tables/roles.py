@@ -14,6 +14,7 @@ from distsparse.io.names import (
     may_name_labels,
     names_class_numbers,
     names_ids,
+    names_remarks,
     quoted,
     surely_names_labels,
 )
@@ -82,6 +83,7 @@ class _Chooser:
         guess_id = roles.id is None and self.options.id_column != "none"
         if guess_label:
             roles.label = self._take(self._label_by_name())
+        self.left_out += [c for c in self._remarks() if self._take(c) is not None]
         if self.options.id_column != "none":
             self._take_named_ids()
         roles.empty = [c for c in self._text_columns() if not table.texts(c)]
@@ -114,6 +116,9 @@ class _Chooser:
 
     def _text_columns(self) -> list[int]:
         return [column for column in self.free if not self.table.is_numeric[column]]
+
+    def _remarks(self) -> list[int]:
+        return [column for column in self._text_columns() if names_remarks(self.table.name(column))]
 
     def _n_spare_columns(self) -> int | None:
         """How many more numeric columns the queries have than the training data has features."""
@@ -173,12 +178,13 @@ class _Chooser:
         ]
         if 0 in self.free and not names[0] and table.texts(0):
             columns.append(0)  # pandas and R leave the name of their index empty.
-        unique = [c for c in columns if self._is_unique(c)]
-        if self.roles.id is None and unique:
-            self.roles.id = self._take(max(unique, key=self._n_labeled_ids))
-        # A repeated "subject" or "name" may still turn out to be the labels, if it is text.
-        spare = [c for c in columns if c in self.free and (c in unique or table.is_numeric[c])]
-        self.left_out += [c for c in spare if self._take(c) is not None]
+        if self.request.needs_own_labels and self.roles.label is None:
+            # A repeated "subject" or "name" may still turn out to be the labels, if it is text.
+            columns = [c for c in columns if self._is_unique(c) or table.is_numeric[c]]
+        if self.roles.id is None and columns:
+            best = max(columns, key=lambda c: (self._n_labeled_ids(c), self._is_unique(c)))
+            self.roles.id = self._take(best)
+        self.left_out += [c for c in columns if c in self.free and self._take(c) is not None]
 
     def _may_be_id(self, column: int) -> bool:
         """False for a measurement that is merely called "index"."""
@@ -198,7 +204,8 @@ class _Chooser:
             is_joined = self._is_unique(first) and self._n_labeled_ids(first) and not texts
             # With one sample in each class, the labels count up too.
             is_count = is_counter(table.numbers[:, first]) and table.height >= 10
-            if (is_joined and self._may_be_id(first)) or is_count:
+            is_known = self.like and self.like.id_column == table.name(first)
+            if (is_joined and self._may_be_id(first)) or is_count or is_known:
                 return first
         texts = [c for c in texts if not self._holds_measurements(c) or self._n_labeled_ids(c)]
         wants_label = self.request.needs_own_labels and self.roles.label is None
@@ -209,7 +216,8 @@ class _Chooser:
         return max(texts, key=self._n_labeled_ids, default=None)
 
     def _categories(self) -> list[int]:
-        return [c for c in self._text_columns() if self.table.texts(c) and not self._is_unique(c)]
+        repeating = (c for c in self._text_columns() if not self._is_unique(c))
+        return [c for c in repeating if self.table.texts(c) and c not in self._remarks()]
 
     def _holds_classes(self, column: int) -> bool:
         values = self.table.numbers[:, column]
@@ -253,8 +261,12 @@ class _Chooser:
                 return numeric[0] if int(known) <= 1 + bool(self.like.id_column) else numeric[-1]
             return self._the_only(self._numeric_label_candidates())
         candidates = self._numeric_label_candidates()
+        if candidates and self.table.is_whole_table:
+            texts = [c for c in texts if len(set(self.table.columns[c])) > 1]
         if texts and texts[-1] == max(self.free):
-            return self._the_only(texts)
+            # Labels come last by custom, unless someone has added a column after them.
+            few = [c for c in candidates if len(set(self.table.texts(c))) <= 10]
+            candidates = [c for c in few if c == numeric[-1] and self.table.names]
         if texts:
             return self._the_only(texts + [c for c in candidates if self._stands_out(c)])
         # Only labels may be missing.

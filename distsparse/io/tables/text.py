@@ -31,6 +31,7 @@ class TextSheet:
 
     def __init__(self, location: str) -> None:
         self.location = location
+        self.ends_mid_line = False  # Known once the last chunk has been read.
         with open_file(location) as file:
             head = file.read(CHUNK_BYTES) + file.readline(CHUNK_BYTES)
         # A whole line of UTF-16 ends one byte after its newline.
@@ -66,6 +67,7 @@ class TextSheet:
                 while n_quotes % 2 and len(pieces) < 100:
                     pieces.append(self._rest_of_line(file))
                     n_quotes += pieces[-1].count(b'"')
+                self.ends_mid_line = not (pieces[-1] or chunk).endswith((b"\n", b"\r"))
                 yield b"".join(pieces)
                 chunk = file.read(CHUNK_BYTES)
 

@@ -1,0 +1,95 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+
+from distsparse import InputError, ReadOptions
+from distsparse.io.graphs import edge_parts, is_graph, open_graph_dataset, read_graph
+from tests.io.opening import ids, labels
+
+EDGES = pd.DataFrame(
+    {"source": [0, 1, 2, 3, 0], "target": [1, 2, 0, 4, 4], "weight": [1, 2.5, 3, 4, 0.5]}
+)
+ONE_WAY = scipy.sparse.coo_array((EDGES.weight, (EDGES.source, EDGES.target)), shape=(5, 5))
+ADJACENCY = (ONE_WAY + ONE_WAY.T).toarray()
+
+
+def parts(path, suffix):
+    path.mkdir()
+    for number, part in enumerate((EDGES[:2], EDGES[2:])):
+        getattr(part, f"to_{suffix}")(path / f"{number}.{suffix}", index=False)
+
+
+WRITERS = {
+    "a.mtx": lambda path: scipy.io.mmwrite(path, ONE_WAY + ONE_WAY.T, symmetry="symmetric"),
+    "a.npz": lambda path: scipy.sparse.save_npz(path, ONE_WAY.tocsr()),
+    "edges.npz": lambda path: np.savez(path, edges=EDGES.to_numpy()),
+    "a.csv": lambda path: EDGES[["weight", "target", "source"]].to_csv(path, index=False),
+    "a.txt": lambda path: path.write_text(
+        "# From To\n" + EDGES.to_csv(sep=" ", header=False, index=False)
+    ),
+    "repeats.csv": lambda path: pd.concat([EDGES, EDGES]).to_csv(path, index=False),
+    "csv_parts": lambda path: parts(path, "csv"),
+    "parquet_parts": lambda path: parts(path, "parquet"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_form_gives_the_same_symmetric_graph(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    np.testing.assert_array_equal(read_graph(tmp_path / name).toarray(), ADJACENCY)
+    by_parts = np.zeros((5, 5))
+    for part in pickle.loads(pickle.dumps(edge_parts(tmp_path / name))):
+        rows, columns, weights = part.read(np.arange(5))
+        by_parts[rows, columns] = by_parts[columns, rows] = weights
+    np.testing.assert_array_equal(by_parts, ADJACENCY)
+
+
+def test_a_directed_graph_is_symmetrised_and_says_so(caplog):
+    caplog.set_level("INFO", "distsparse")
+    read_graph(ADJACENCY)
+    assert "symmetrised" not in caplog.text
+    read_graph(ONE_WAY)
+    assert "symmetrised" in caplog.text
+
+
+def test_vertices_are_matched_to_the_samples_ids(tmp_path):
+    (tmp_path / "a.csv").write_text("from,to\nann,007\n007,7\n")
+    graph = read_graph(tmp_path / "a.csv", np.array(["7", "alone", "ann", "007"]))
+    assert np.argwhere(np.triu(graph.toarray())).tolist() == [[0, 3], [2, 3]]
+    with pytest.raises(InputError, match="no samples: 'ann'"):
+        read_graph(tmp_path / "a.csv", np.array(["7", "007"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "0 1 1\n1 2 -2\n", "from '1' to '2' the weight -2"),
+        ("a.txt", "0 1\n1 2\n2 3\n3", "line 4"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 1\n", "square"),
+        ("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n3 3 2\n1 2\n", "Truncated"),
+    ],
+)
+def test_bad_graphs_are_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_graph(tmp_path / name)
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 4), (1, 5)])
+def test_a_matrix_takes_labels_numbered_from_0_or_1(tmp_path, first, last):
+    WRITERS["a.mtx"](tmp_path / "a.mtx")
+    (tmp_path / "labels.csv").write_text(f"node,club\n{last},b\n{first},a\n")
+    assert is_graph(tmp_path / "a.mtx")
+    assert not is_graph(tmp_path / "labels.csv")
+    dataset, _ = open_graph_dataset(tmp_path / "a.mtx", ReadOptions(labels=tmp_path / "labels.csv"))
+    assert labels(dataset) == ["a", None, None, None, "b"]
+    assert ids(dataset) == list(range(first, last + 1))
+
+
+def test_the_karate_club(data_folder):
+    graph = read_graph(data_folder / "formats/karate.mtx")
+    assert (graph.shape, graph.nnz, graph.sum(axis=0).max()) == ((34, 34), 156, 17)

@@ -1,0 +1,113 @@
+import fsspec
+import numpy as np
+import pytest
+from PIL import Image
+
+from distsparse.io.formats import images
+from tests.io.opening import ids, labels, opened, refusal, values
+
+UPRIGHT = np.kron(np.arange(6, dtype=np.uint8).reshape(2, 3) * 40, np.ones((8, 8), np.uint8))
+# How a camera stores the upright picture under each EXIF orientation.
+STORED = {
+    1: UPRIGHT,
+    2: UPRIGHT[:, ::-1],
+    3: UPRIGHT[::-1, ::-1],
+    4: UPRIGHT[::-1],
+    5: UPRIGHT.T,
+    6: np.rot90(UPRIGHT),
+    7: UPRIGHT[::-1, ::-1].T,
+    8: np.rot90(UPRIGHT, -1),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, pixels=UPRIGHT, **options):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.ascontiguousarray(pixels)).save(tmp_path / name, **options)
+
+    return save
+
+
+def test_a_folder_for_each_class_with_strays(save, tmp_path, caplog):
+    caplog.set_level("INFO", "distsparse")
+    for name in ("cat/10.png", "cat/2.PGM", "dog/more/1.tif", "loose.png"):
+        save(name)
+    for stray in ("README", "cat/Thumbs.db", "cat/._2.png", ".DS_Store"):
+        (tmp_path / stray).write_text("stray")
+    fsspec.filesystem("memory").put(str(tmp_path), f"/{tmp_path.name}", recursive=True)
+    for source in (tmp_path, f"memory://{tmp_path.name}"):
+        dataset = opened(source)
+        assert ids(dataset) == ["cat/2.PGM", "cat/10.png", "dog/more/1.tif", "loose.png"]
+        assert labels(dataset) == ["cat", "cat", "dog", None]
+        np.testing.assert_array_equal(values(dataset), [UPRIGHT] * 4)
+    assert "Passed over 2 other files" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_images_come_out_upright(save, tmp_path, suffix):
+    for orientation, pixels in STORED.items():
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        save(f"{orientation}.{suffix}", pixels, exif=exif)
+    np.testing.assert_allclose(values(opened(tmp_path, "data")), [UPRIGHT] * 8, atol=2)
+
+
+@pytest.mark.parametrize("suffix", ["png", "pgm", "tif"])
+def test_sixteen_bits_are_kept_and_eight_are_scaled_to_them(save, tmp_path, suffix):
+    deep = UPRIGHT.astype(np.uint16) * 257
+    save(f"a.{suffix}", deep + 1)
+    save("b.png")
+    np.testing.assert_array_equal(values(opened(tmp_path, "data")), [deep + 1, deep])
+
+
+def test_grey_colour_and_transparent_images_mix(save, tmp_path):
+    colour = np.dstack([UPRIGHT, 255 - UPRIGHT, UPRIGHT // 2])
+    save("a.png")
+    save("b.png", colour)
+    save("c.png", np.dstack([0 * colour, 255 - UPRIGHT]))
+    grey = np.dstack([UPRIGHT] * 3)
+    np.testing.assert_array_equal(values(opened(tmp_path, "data")), [grey, colour, grey])
+
+
+@pytest.mark.parametrize("n_headers", [1000, 1])
+def test_mixed_sizes_need_resize(save, tmp_path, monkeypatch, n_headers):
+    monkeypatch.setattr(images, "_HEADERS_READ", n_headers)
+    save("a/1.png")
+    save("b/2.png", np.kron(UPRIGHT, np.ones((2, 2), np.uint8)))
+    assert "b/2.png is 32x48" in refusal(tmp_path)
+    assert "--resize 16x24" in refusal(tmp_path)
+    small, large = values(opened(tmp_path, resize="8x12")).astype(int)
+    assert small.shape == (8, 12)
+    assert abs(small - large).max() <= 3
+
+
+def test_queries_take_the_training_form(save, tmp_path):
+    save("train/a/1.png")
+    save("train/b/1.png")
+    save("query.png", np.dstack([UPRIGHT] * 3))
+    train = opened(tmp_path / "train", resize="4x6")
+    query = opened(tmp_path / "query.png", "queries", train)
+    np.testing.assert_array_equal(values(query), values(train)[:1])
+
+
+def test_a_cut_image_is_refused_or_skipped(save, tmp_path):
+    save("a/1.png")
+    save("b/1.png", np.random.default_rng(0).integers(0, 255, UPRIGHT.shape, np.uint8))
+    (tmp_path / "b/1.png").write_bytes((tmp_path / "b/1.png").read_bytes()[:200])
+    assert "b/1.png cannot be read as an image" in refusal(tmp_path)
+    skipped = values(opened(tmp_path, on_invalid="skip"))
+    assert np.isnan(skipped).all(axis=(1, 2)).tolist() == [False, True]
+
+
+def test_a_folder_of_splits_is_not_taken_for_classes(save, tmp_path):
+    save("train/cat/1.png")
+    save("test/cat/1.png")
+    assert "Give one of those folders" in refusal(tmp_path)
+
+
+def test_a_file_of_labels_may_name_images_without_their_extension(save, tmp_path):
+    save("photos/a.png")
+    save("photos/b.png")
+    (tmp_path / "labels.csv").write_text("id,breed\nb,pug\na,collie\n")
+    assert labels(opened(tmp_path / "photos", labels=tmp_path / "labels.csv")) == ["collie", "pug"]

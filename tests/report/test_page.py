@@ -1,0 +1,135 @@
+import base64
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import distsparse
+from distsparse.cli.app import main
+from distsparse.report import tallies
+from tests.browser import browser  # noqa: F401
+from tests.io.made_cubes import make_cube
+
+DIGITS = load_digits()
+NAMES = ["<script>alert(1)", "=SUM(A1)", r"$\x$ 日本"]
+
+
+@pytest.fixture
+def show(browser, tmp_path):  # noqa: F811
+    """Write a cube's report and open it offline, failing on any request, dialog or error."""
+
+    def show(cube):
+        path = tmp_path / "report.html"
+        assert main(["report", str(cube), "-o", str(path)]) == 0
+        page, events = browser.new_context(offline=True).new_page(), []
+        page.on("request", lambda r: r.url.startswith("data:") or events.append(r.url))
+        for event in ("dialog", "pageerror", "console"):
+            page.on(event, lambda happening: events.append(happening))
+        page.goto(path.as_uri())
+        assert events == [path.as_uri()]
+        assert page.locator("script").count() == 0
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    return show
+
+
+def panels(page):
+    return page.evaluate("[...document.querySelectorAll('section')].map(section => section.id)")
+
+
+def plotted_text(page, panel):
+    url = page.locator(f"#{panel} img").first.get_attribute("src")
+    return list(ElementTree.fromstring(base64.b64decode(url.partition(",")[2])).itertext())
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for row in np.flatnonzero(DIGITS.target < 3)[:45]:
+        folder = tmp_path / ("train" if row < 100 else "test") / NAMES[DIGITS.target[row]]
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((15 * DIGITS.images[row]).astype("u1")).save(folder / f"{row}.png")
+    return tmp_path / "train", tmp_path / "test"
+
+
+def test_a_classification_of_images_and_the_same_once_they_are_gone(photos, show, tmp_path):
+    distsparse.classify(*photos, tmp_path / "out.zarr", shifts=0)
+    page = show(tmp_path / "out.zarr")
+    everything = ["classes", "errors", "explanations", "confidence", "least-certain", "job"]
+    assert panels(page) == everything
+    assert set(NAMES) <= set(page.locator("#least-certain td").all_inner_texts())
+    assert set(NAMES) <= set(plotted_text(page, "classes"))
+    shutil.rmtree(photos[0])
+    assert panels(show(tmp_path / "out.zarr")) == [p for p in everything if p != "explanations"]
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_query_is_shown_beside_the_training_image_that_it_copies(tmp_path, saved):
+    # An unlabelled first row shifts the model's samples against the file's rows.
+    labels = ["", *map(str, DIGITS.target[1:40])]
+    np.savez(train := tmp_path / "train.npz", images=DIGITS.images[:40], labels=labels)
+    np.savez(tmp_path / "test.npz", images=DIGITS.images[[17, 5]])
+    if saved:
+        assert main(["fit", str(train), "-o", str(tmp_path / "model.zarr"), "--shifts=0"]) == 0
+        train = tmp_path / "model.zarr"
+    options = {} if saved else {"shifts": 0}
+    cube = distsparse.classify(train, tmp_path / "test.npz", tmp_path / "out.zarr", **options)
+    query, strongest, *_ = distsparse.plot_explanations(cube, [1]).axes[0].images
+    for picture in (query, strongest):
+        np.testing.assert_allclose(picture.get_array()[..., 0], DIGITS.images[5] / 16)
+    np.savez(tmp_path / "test.npz", images=DIGITS.images[:3])
+    with pytest.raises(distsparse.InputError, match="has changed"):
+        distsparse.plot_explanations(cube)
+
+
+def test_the_plots_count_as_scikit_learn_does(tmp_path, monkeypatch):
+    from sklearn.metrics import confusion_matrix
+
+    monkeypatch.setattr(tallies, "_SLAB", 70)
+    random = np.random.default_rng(0)
+    (answers, truth), confidence = random.choice([2, 10, 30], (2, 200)), random.random(200)
+    cube = make_cube(
+        tmp_path / "out.zarr",
+        "classification",
+        [2, 10, 30],
+        np.arange(200),
+        chunk=100,
+        label=answers,
+        true_label=np.where(np.arange(200) < 190, truth, [-1, 99] * 100),
+        confidence=confidence,
+    )
+    expected = confusion_matrix(truth[:190], answers[:190])
+    cells = [int(text.get_text()) for text in distsparse.plot_confusion(cube).axes[0].texts]
+    assert cells == expected.ravel().tolist()
+    errors = [bar.get_width() for bar in distsparse.plot_class_errors(cube).axes[0].patches]
+    np.testing.assert_allclose(errors, 100 - 100 * expected.diagonal() / expected.sum(axis=1))
+    counts = [bar.get_width() for bar in distsparse.plot_class_counts(cube).axes[0].patches]
+    assert counts == np.unique(answers, return_counts=True)[1].tolist()
+    assert sum(bar.get_height() for bar in distsparse.plot_confidence(cube).axes[0].patches) == 200
+    assert (
+        tallies.as_tally(cube).least_certain.index.tolist() == np.argsort(confidence)[:25].tolist()
+    )
+
+
+def test_the_page_of_a_million_samples_stays_under_5_mb(tmp_path, show):
+    random = np.random.default_rng(0)
+    answers, truth = random.integers(0, 300, (2, 10**6))
+    values = {"label": answers, "true_label": truth, "confidence": random.random(10**6)}
+    cube = make_cube(
+        tmp_path / "out.zarr", "classification", range(300), np.arange(10**6), 10**5, **values
+    )
+    assert "1,000,000" in show(cube).locator(".facts").inner_text()
+    assert (tmp_path / "report.html").stat().st_size < 5e6
+
+
+def test_bad_outputs_are_refused(tmp_path, capsys):
+    cube = str(make_cube(tmp_path / "out.zarr", "clustering", [0, 1], [5], label=[1]))
+    (tmp_path / "mine.html").write_text("<p>Mine")
+    assert main(["report", cube, "-o", str(tmp_path / "mine.html")]) == 2
+    assert main(["report", cube, "-o", str(tmp_path / "figure.pdf")]) == 2
+    assert re.search(r"--overwrite.*must end in \.html", capsys.readouterr().err, re.DOTALL)
+    assert (tmp_path / "mine.html").read_text() == "<p>Mine"
