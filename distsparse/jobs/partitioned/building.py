@@ -177,7 +177,7 @@ def labels_by_vertex(
 
 
 class _Share:
-    """A partition's samples as flat rows. Unless they are few, each pass reads them again."""
+    """A partition's samples. Unless they are few, each pass reads them again."""
 
     def __init__(self, rows: Rows, samples: Partition) -> None:
         self._rows, self.samples = rows, samples
@@ -190,7 +190,7 @@ class _Share:
         """The own rows with these sorted numbers."""
         held = [block[_within(span, rows)] for span, block in self._held]
         rest = rows[rows >= self._held[-1][0].stop] + self.samples.start
-        return stack([*held, _flat(self._rows[rest])] if len(rest) else held)
+        return stack([*held, self._rows[rest]] if len(rest) else held)
 
     def transform(self, views: Sequence[View], rows: np.ndarray) -> list[np.ndarray]:
         """Each view's points for the own rows with these sorted numbers."""
@@ -221,7 +221,7 @@ class _Share:
         start = first + offset
         while start < self.samples.stop:
             stop = min(start - start % step + step, self.samples.stop)
-            yield slice(start - first, stop - first), _flat(self._rows[start:stop])
+            yield slice(start - first, stop - first), self._rows[start:stop]
             start = stop
 
 
@@ -283,7 +283,3 @@ def _sized(like: Partition, n_owned: int) -> Partition:
 def _within(span: slice, sorted_rows: np.ndarray) -> np.ndarray:
     start, stop = np.searchsorted(sorted_rows, [span.start, span.stop])
     return sorted_rows[start:stop] - span.start
-
-
-def _flat(block: Block) -> Block:
-    return block if block.ndim == 2 else block.reshape(len(block), -1)

@@ -7,6 +7,7 @@ import asyncio
 import pickle
 import queue
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,12 +16,14 @@ from typing import Any
 import numpy as np
 from distributed import Worker, get_worker
 from distributed.comm import Comm, connect
+from distributed.metrics import context_meter
 from distributed.protocol import to_serialize
 
-from distsparse.jobs.executors import POLL_SECONDS, timed
+from distsparse.jobs.executors import POLL_SECONDS
 
 _OPERATION = "distsparse_messages"
 _HUNG_UP = object()
+_REPORT_SECONDS = 0.05
 
 
 class PartitionLost(Exception):
@@ -70,6 +73,7 @@ class CommTransport:
         worker, office = get_worker(), post_office()
         peers = [peer for peer in range(len(addresses)) if peer != rank]
         self._check = check
+        self._unreported = 0.0
         self._inboxes = {peer: office.queue(team, peer, rank) for peer in peers}
         self._outboxes: dict[int, queue.SimpleQueue | _Connection] = {}
         for peer in peers:
@@ -80,11 +84,17 @@ class CommTransport:
                 self._outboxes[peer] = _Connection(worker, addresses[peer], heading)
 
     def swap(self, outgoing: Mapping[int, Any], sources: Sequence[int]) -> dict[int, Any]:
-        with timed("exchange"):
-            self._check()
-            for peer, message in outgoing.items():
-                self._outboxes[peer].put(_Parcel(message))
-            return {peer: self._receive(peer) for peer in sources}
+        began = time.perf_counter()
+        self._check()
+        for peer, message in outgoing.items():
+            self._outboxes[peer].put(_Parcel(message))
+        received = {peer: self._receive(peer) for peer in sources}
+        # Dask keeps each report until the task ends, and a solve may swap millions of times.
+        self._unreported += time.perf_counter() - began
+        if self._unreported > _REPORT_SECONDS:
+            context_meter.digest_metric("exchange", self._unreported, "seconds")
+            self._unreported = 0.0
+        return received
 
     def close(self) -> None:
         for outbox in self._outboxes.values():
