@@ -2,6 +2,9 @@ from .coding.solver import Codes as Codes
 from .coding.verdicts import Explanation as Explanation
 from .errors import InputError as InputError
 from .estimators.clustering import FrameletClustering as FrameletClustering
+from .estimators.constrained_subspace import (
+    ConstrainedSubspaceClassifier as ConstrainedSubspaceClassifier,
+)
 from .estimators.graph_framelet import GraphFramelet as GraphFramelet
 from .estimators.graph_inputs import adjacency_from_edges as adjacency_from_edges
 from .estimators.methods import make_classifier as make_classifier

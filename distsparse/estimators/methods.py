@@ -16,6 +16,11 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "tsrc-1d": (_SPARSE, {**_PAPER, "constraint": "per-shift", "shifts": "columns"}),
     "tsrc-2d": (_SPARSE, {**_PAPER, "constraint": "per-shift", "shifts": 1}),
     "tsrc": (_SPARSE, {**_PAPER, "constraint": "per-shift", "shifts": "all"}),
+    "nn": (_SUBSPACE, {"kappa": 1}),
+    "nfl": (_SUBSPACE, {"kappa": 2}),
+    "ns": (_SUBSPACE, {"form": "subspace"}),
+    "ncsc": (_SUBSPACE, {}),
+    "ncsc-collaborative": (_SUBSPACE, {"form": "collaborative", "normalize": "auto"}),
 }
 
 
