@@ -4,6 +4,9 @@ Since WᵀW = I and the low-pass band is free, ADMM needs only the high-pass ban
 the primal-dual iteration y ← clip(y + Σ·Hu), u ← prox(u − T·Hᵀ(2y − y_before)), whose steps Σ and
 T may vary by vertex. The objective is divided by ν, so that columns with different ν differ
 only at the labels.
+
+Each step is reflected and drawn towards an anchor that is renewed from time to time (Halpern's
+iteration with restarts), which takes several times fewer steps on these linear programs.
 """
 
 from dataclasses import dataclass
@@ -15,14 +18,16 @@ from distsparse.errors import InputError
 from distsparse.graph.conjugate_gradients import HELD, Smoother
 from distsparse.graph.framelets import Framelets
 from distsparse.graph.labels import Labels, per_class
-from distsparse.graph.laplacian import Graph, column_groups
+from distsparse.graph.laplacian import LANES, Graph, column_groups
 from distsparse.graph.progress import Convergence, Monitor
 from distsparse.graph.settings import Settings
+from distsparse.simd import Vector, load, maximum, minimum, splat, store
 
-_TOL = 1e-3
-_MAX_ITER = 3000
+_TOL = 5e-3  # The classes settle long before the objective does.
+_MAX_ITER = 20_000
 _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
-_CHECK_EVERY = 10
+_RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
+_FLOOR = 1e-3
 _FOLDS = 4
 # Multiples of the ν at which the robust model starts to overrule a lone label.
 _NU_FACTORS = {"robust": (0.7, 1.4, 2.0, 3.0), "least-squares": (0.1, 0.3, 0.6, 1.0)}
@@ -78,9 +83,10 @@ class PrimalDual:
         self._mean_degree = graph.mean_degree or 1.0
         step = 1 / (2 * self.slope * np.maximum(graph.degree, 0.01 * self._mean_degree))
         balance = _BALANCE * self._mean_degree
-        self._per_vertex = (step / balance, step * balance, graph.degree)
+        self._per_vertex = [
+            graph.per_row(each) for each in (step / balance, step * balance, graph.degree)
+        ]
         self._band_weights = (0.25**self.frame.band_levels).astype(np.float32)
-        # These are shared by solves that may run side by side, so they are made before those.
         self._start = Smoother(graph.laplacian, 0.0, 1, 1e-5, self.max_iter)
 
     def solve(
@@ -88,51 +94,91 @@ class PrimalDual:
     ) -> tuple[np.ndarray, Convergence]:
         """The block of solutions. `weights` is each label's 1/ν in each column, or 0 to omit it."""
         graph, width = self.graph, targets.shape[1]
-        primal_step, dual_step, degree = (
-            graph.pack(np.repeat(values[:, None], width, axis=1)) for values in self._per_vertex
-        )
-        pull = graph.place(vertices, weights)
-        labelled = np.flatnonzero(pull)
-        target = graph.place(vertices, weights * targets).flat[labelled] / pull.flat[labelled]
-        pull = (pull * degree * primal_step).flat[labelled]
-        if self.model == "exact":
-            pull[:] = np.inf
-        fidelity = (labelled, target, pull, self.model == "least-squares")
-        size = graph.n_rows * degree.shape[1]
+        primal_step, dual_step, degree = self._per_vertex
+        fidelity = self._fidelity(vertices, weights, targets)
 
         def initial_arrays() -> dict[str, np.ndarray]:
             stiffness = HELD * self._mean_degree * (weights > 0)
             harmonic, _ = self._start.solve(vertices, stiffness, targets, monitor.within("start"))
-            return {"primal": harmonic.copy(), "dual": graph.zeros(width, self.frame.n_bands)}
+            primal, dual = graph.zeros(width, 2), graph.zeros(width, 2 * self.frame.n_bands)
+            primal[:] = harmonic
+            return {"primal": primal, "dual": dual}
 
         state = monitor.begin(initial_arrays)
-        primal, dual = state.arrays["primal"], state.arrays["dual"]
+        primal, primal_anchor = state.arrays["primal"]
+        dual, dual_anchor = np.split(state.arrays["dual"], 2)
         bands = graph.zeros(width, self.frame.n_bands)
         while not state.done:
             state.iteration += 1
-            checked = state.iteration % _CHECK_EVERY == 0 or state.iteration >= self.max_iter
-            before = (primal.copy(), dual.copy()) if checked else None
+            first, last = _epoch(state.iteration)
+            restarts = state.iteration >= min(last, self.max_iter)
+            trust = (state.iteration - first + 1) / (state.iteration - first + 2)
+            # The shares of the step's result, of the iterate before it, and of the anchor.
+            mix = np.float32([1, 0, 0] if restarts else [2 * trust, -trust, 1 - trust])
             self.frame.analyze(primal, bands)
-            _ascend(size, dual_step, degree, self._band_weights, bands, dual)
-            _descend(size, primal_step, self.frame.synthesize(bands), *fidelity, primal)
-            if before:
-                state.residuals = self._residuals(primal - before[0], dual - before[1], degree)
+            if restarts:
+                objective = self._total(degree, self._band_weights[:, None, None] * bands)
+                primal_anchor[:], dual_anchor[:] = primal, dual
+            _ascend(dual_step, degree, self._band_weights, bands, mix, dual_anchor, dual)
+            _descend(
+                primal_step, self.frame.synthesize(bands), *fidelity, mix, primal_anchor, primal
+            )
+            if restarts:
+                state.residuals = self._residuals(
+                    primal - primal_anchor, dual - dual_anchor, objective
+                )
                 converged = max(state.residuals.values()) <= self.tol
                 state.done = converged or state.iteration >= self.max_iter
+                primal_anchor[:], dual_anchor[:] = primal, dual
             monitor.on_step(state)
         return primal, Convergence.of(state, self.tol)
 
+    def _fidelity(
+        self, vertices: np.ndarray, weights: np.ndarray, targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        """The labelled entries of a block, their targets, and how hard one step pulls them."""
+        primal_step, _, degree = self._per_vertex
+        weight = self.graph.place(vertices, weights)
+        labelled = np.flatnonzero(weight)
+        rows, weight_of_each = labelled // weight.shape[1], weight.flat[labelled]
+        target = self.graph.place(vertices, weights * targets).flat[labelled] / weight_of_each
+        pull = weight_of_each * degree[rows] * primal_step[rows]
+        if self.model == "exact":
+            pull[:] = np.inf
+        return labelled, target, pull, self.model == "least-squares"
+
     def _residuals(
-        self, primal_move: np.ndarray, dual_move: np.ndarray, degree: np.ndarray
+        self, primal_move: np.ndarray, dual_move: np.ndarray, objective: np.ndarray
     ) -> dict[str, float]:
-        """The root-mean-square moves of the worst column, in units of each variable's range."""
+        """The worst column's violations of the conditions for an optimum.
+
+        "primal" is that of d = Wu, relative to the objective. "dual" is that of stationarity in
+        u, relative to the size of a subgradient's terms.
+        """
+        primal_step, dual_step, degree = self._per_vertex
         owned = slice(self.graph.partition.n_owned)
-        sums = [
-            (primal_move[owned] ** 2).sum(axis=0, dtype=float) * _BALANCE**2,
-            (dual_move[:, owned] ** 2).sum(axis=(0, 1), dtype=float) / self._mean_degree**2,
-        ]
-        means = self.graph.partition.reduce(np.array(sums)) / self.graph.partition.n_vertices
-        return dict(zip(("primal", "dual"), np.sqrt(means.max(axis=1)).tolist(), strict=True))
+        infeasibility = self._total(degree[owned] / dual_step[owned], dual_move)
+        gradient = self._total(1 / primal_step[owned], primal_move[None])
+        # An optimum of zero, as between separate components, must not ask for exact arithmetic.
+        unit = self.slope * self._mean_degree**2 * self.graph.partition.n_vertices
+        return {
+            "primal": float((infeasibility / (objective + _FLOOR * unit)).max()),
+            "dual": float(gradient.max() / unit),
+        }
+
+    def _total(self, weights: np.ndarray, stack: np.ndarray) -> np.ndarray:
+        """Each column's ℓ1 norm over all bands and partitions, with a weight per vertex."""
+        owned = slice(self.graph.partition.n_owned)
+        sums = np.einsum("i,bij->j", weights[owned], np.abs(stack[:, owned]), dtype=float)
+        return self.graph.partition.reduce(sums)
+
+
+def _epoch(iteration: int) -> tuple[int, int]:
+    """The first and last of the steps that share this one's anchor."""
+    first, last = 1, 10
+    while last < iteration:
+        first, last = last + 1, max(last + 10, round(last * _RESTART_GROWTH))
+    return first, last
 
 
 def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: Monitor) -> float:
@@ -163,45 +209,66 @@ def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: 
 
 @kernel
 def _ascend(
-    size: int,
     step: np.ndarray,
     degree: np.ndarray,
     band_weights: np.ndarray,
     bands: np.ndarray,
+    mix: np.ndarray,
+    anchor: np.ndarray,
     dual: np.ndarray,
 ) -> None:
     """Move `dual` along `bands` within its box, and leave its extrapolation in `bands`."""
-    steps, degrees = step.ravel(), degree.ravel()
+    _, n_rows, lanes = bands.shape
     for band, weight in enumerate(band_weights):
-        values, duals = bands[band].ravel(), dual[band].ravel()
-        for at in range(size):
-            limit = weight * degrees[at]
-            moved = min(max(duals[at] + steps[at] * values[at], -limit), limit)
-            values[at] = moved + moved - duals[at]
-            duals[at] = moved
+        for at in range(0, len(step) * lanes, LANES):
+            there = band * n_rows * lanes + at
+            before = load(dual, there, LANES)
+            moved = before + _per_lane(step, at, lanes) * load(bands, there, LANES)
+            limit = _per_lane(degree, at, lanes)
+            moved = maximum(moved, splat(-weight, LANES) * limit)
+            moved = minimum(moved, splat(weight, LANES) * limit)
+            store(bands, there, moved + moved - before)
+            store(dual, there, _blend(mix, moved, before, load(anchor, there, LANES)))
 
 
 @kernel
 def _descend(
-    size: int,
     step: np.ndarray,
     gradient: np.ndarray,
     labelled: np.ndarray,
     target: np.ndarray,
     pull: np.ndarray,
     squared: bool,
+    mix: np.ndarray,
+    anchor: np.ndarray,
     primal: np.ndarray,
 ) -> None:
-    """A gradient step, then the proximal map of the ℓ1 or the `squared` fidelity."""
-    steps, gradients, values = step.ravel(), gradient.ravel(), primal.ravel()
-    for at in range(size):
-        values[at] -= steps[at] * gradients[at]
+    """A gradient step, then the proximal map of the ℓ1 fidelity or the `squared` one in [0, 1]."""
+    lanes, values = primal.shape[1], gradient.ravel()
+    for at in range(0, len(step) * lanes, LANES):
+        descent = _per_lane(step, at, lanes) * load(gradient, at, LANES)
+        store(values, at, load(primal, at, LANES) - descent)
     for label, at in enumerate(labelled):
         miss = values[at] - target[label]
         if squared:
             values[at] = target[label] + miss / (1 + pull[label])
         else:
             values[at] = target[label] + np.copysign(max(abs(miss) - pull[label], 0), miss)
-    if squared:
-        for at in range(size):
-            values[at] = min(max(values[at], np.float32(0)), np.float32(1))
+    least = splat(np.float32(0 if squared else -np.inf), LANES)
+    most = splat(np.float32(1 if squared else np.inf), LANES)
+    for at in range(0, len(step) * lanes, LANES):
+        moved = minimum(maximum(load(values, at, LANES), least), most)
+        store(primal, at, _blend(mix, moved, load(primal, at, LANES), load(anchor, at, LANES)))
+
+
+@kernel
+def _per_lane(per_row: np.ndarray, at: int, lanes: int) -> Vector:
+    """For each of sixteen entries of a block, the value that belongs to its row."""
+    return load(per_row, at, LANES) if lanes == 1 else splat(per_row[at // LANES], LANES)
+
+
+@kernel
+def _blend(mix: np.ndarray, first: Vector, second: Vector, third: Vector) -> Vector:
+    return (
+        splat(mix[0], LANES) * first + splat(mix[1], LANES) * second + splat(mix[2], LANES) * third
+    )

@@ -19,7 +19,7 @@ _LAZINESS = 0.2
 
 @dataclass(frozen=True)
 class Centres:
-    """Each class's typical scores, their `shares` of the vertices, and the variance about them.
+    """Each class's typical scores, and its share of the vertices.
 
     Scores are measured from `origin`. With a `softness` they count by direction more than size.
     """
@@ -28,7 +28,12 @@ class Centres:
     softness: float
     positions: np.ndarray
     shares: np.ndarray
-    variance: float
+
+    def slope_for(self, n_labels: int) -> float:
+        """A softmax slope on `closeness`, at which a centre is the surer the more labels it has."""
+        n_classes = len(self.positions)
+        margin = self.positions.var(axis=0, ddof=1).sum()  # Half the mean squared distance apart.
+        return float(np.log(4 * (n_classes - 1) * (1 + n_labels / n_classes)) / (margin or 1))
 
     def closeness(self, scores: np.ndarray) -> np.ndarray:
         """Minus half the squared distance to each centre, up to a constant in each row."""
@@ -68,8 +73,7 @@ def _k_means(
         before, assigned = assigned, _closeness(points, positions).argmax(axis=1)
         if partition.reduce(np.count_nonzero(assigned != before)) <= _SETTLED * n_rows:
             break
-    unexplained = max(energy - (counts * positions**2).sum(), 1e-3 * energy, 1e-30)
-    return Centres(origin, softness, positions, counts[:, 0] / n_rows, unexplained / n_rows)
+    return Centres(origin, softness, positions, counts[:, 0] / n_rows)
 
 
 def _coordinates(scores: np.ndarray, origin: np.ndarray, softness: float) -> np.ndarray:

@@ -131,9 +131,9 @@ class Graph:
     @cached_property
     def walk(self) -> "Operator":
         """D⁻¹A, which replaces each value by the mean of its neighbours'."""
-        factor = self._per_row(self.root_degree**-2)
+        factor = self.per_row(self.root_degree**-2)
         entries = (self._starts, self._columns, self._weights)
-        weights = _scale_entries(*entries, factor, np.ones_like(factor))
+        weights = _scale_entries(*entries, factor, np.ones(self.n_rows + self._n_halo, np.float32))
         return self._operator(np.zeros_like(self.degree), weights)
 
     @cached_property
@@ -152,11 +152,12 @@ class Graph:
             vector = np.maximum(image / bound, np.float32(1e-20))
         return float(bound) * (1 + 1e-5)
 
-    def _per_row(self, values: np.ndarray) -> np.ndarray:
-        return self.pack(values[:, None]).ravel()
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        """A value per owned vertex, in the order of a block's rows and without the halo."""
+        return self.pack(values[:, None])[: self.n_rows, 0]
 
     def _operator(self, diagonal: np.ndarray, weights: np.ndarray) -> "Operator":
-        return Operator(self, self._starts, self._columns, weights, self._per_row(diagonal))
+        return Operator(self, self._starts, self._columns, weights, self.per_row(diagonal))
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def label_vertices(
     if fit and fit.held_out is not None:
         has_witnesses = partition.fetch(n_within_reach, labels.vertex) > 2
         closeness = centres.closeness(per_class(fit.held_out))
-        found = audit(closeness, labels, has_witnesses, 1 / centres.variance)
+        found = audit(closeness, labels, has_witnesses, centres.slope_for(len(labels)))
         suspicion, slope, choices["flip_rate"] = found.suspicion, found.slope, found.flip_rate
     if settings.model != "quadratic":
         solved = fit_framelet_model(graph, labels, settings, monitor.within(settings.model))
@@ -89,7 +89,7 @@ def label_vertices(
     held = labels if settings.model == "exact" else labels[suspicion <= 0.5]
     logits = _logits(partition, scores, centres, mass, settings)
     assigned = _assign(graph, logits, mass, held, settings)
-    probabilities = _probabilities(np.float32(slope or 1 / centres.variance) * logits, assigned)
+    probabilities = _probabilities((slope or centres.slope_for(len(labels))) * logits, assigned)
     outcome = Status.DONE if convergence.converged else Status.NOT_CONVERGED
     status = np.where(decidable, outcome, Status.UNDECIDABLE).astype(np.uint8)
     return Labelling(

@@ -34,7 +34,7 @@ def audit(closeness: np.ndarray, labels: Labels, checkable: np.ndarray, slope: f
         return (1 - flip_rate) * right, flip_rate * (1 - right) / (labels.n_classes - 1)
 
     def cost(parameters: np.ndarray) -> float:
-        weak_prior = parameters[0] ** 2 / 2 + (parameters[1] + 4) ** 2 / 18
+        weak_prior = 2 * parameters[0] ** 2 + (parameters[1] + 4) ** 2 / 18
         return weak_prior - np.log(np.add(*chances(parameters))).sum()
 
     best = minimize(cost, [0.0, -2.0], method="L-BFGS-B", bounds=[(-8, 8), (-15, 8)]).x
