@@ -106,14 +106,14 @@ class Cube:
     def pending(self) -> list[Region]:
         """The regions that are still to be computed."""
         first_of_each_chunk = tuple(slice(None, None, step) for step in self.chunks.values())
-        status = np.ravel(self._array(self._open(), "status")[first_of_each_chunk])
+        status = np.ravel(self._open()["status"][first_of_each_chunk])
         return list(itertools.compress(self.regions(), status == Status.NOT_COMPUTED))
 
     def is_finished(self, region: Region) -> bool:
         return bool(np.all(self.read("status", region) != Status.NOT_COMPUTED))
 
     def read(self, name: str, region: Region | None = None) -> NDArray[Any]:
-        array = self._array(self._open(), name)
+        array = self._open()[name]
         return _plain(array[tuple((region or {}).get(d, slice(None)) for d in _dimensions(array))])
 
     def write(self, region: Region, **values: ArrayLike) -> None:
@@ -127,33 +127,38 @@ class Cube:
                 raise ValueError(f"{start}:{stop} is not whole chunks of {name}.")
         group = self._open()
         for name in sorted(values, key=lambda name: (name == "status", name == "label")):
-            array, value = self._array(group, name), np.asarray(values[name])
-            selection = [region.get(d, slice(None)) for d in _dimensions(array)]
-            if _dimensions(array) == _ENTRIES:
-                value = value[:, : array.shape[1]]
-                selection[1] = slice(value.shape[1])
-            array[tuple(selection)] = value
+            try:
+                self._store(group[name], region, np.asarray(values[name]))
+            except OSError:
+                if name == "status" and "label" in values and not self.is_finished(region):
+                    # Take the labels back. This deletes their chunk, so it works on a full disk.
+                    self._store(group["label"], region, np.asarray(self.fills["label"]))
+                raise
+
+    @staticmethod
+    def _store(array: Any, region: Region, value: NDArray[Any]) -> None:
+        selection = [region.get(d, slice(None)) for d in _dimensions(array)]
+        if _dimensions(array) == _ENTRIES:
+            value = value[:, : array.shape[1]]
+            selection[1] = slice(value.shape[1])
+        array[tuple(selection)] = value
 
     def trim_codes(self) -> None:
         """Cut the padded codes down to the length of the longest."""
         group = self._open()
-        atoms, n_entries = self._array(group, "code_atom"), 0
+        atoms, n_entries = group["code_atom"], 0
         for rows in _slices(self.sizes["sample"], self.chunks["sample"]):
             while found := int((atoms[rows, n_entries : n_entries + _SCAN] >= 0).any(0).sum()):
                 n_entries += found
         for name in ("code_atom", "code_coefficient"):
-            self._array(group, name).resize((self.sizes["sample"], n_entries))
+            group[name].resize((self.sizes["sample"], n_entries))
 
-    def _open(self) -> zarr.Group:
+    def _open(self) -> Any:
         group = zarr.open_group(stores.zarr_store(self.location), mode="r+")
         # A task can outlive its job. It must not write into the job that replaced it.
         if group.attrs.get("job_id") != self.job_id:
             raise OSError(f"{self.location} has been replaced by another job.")
         return group
-
-    @staticmethod
-    def _array(group: zarr.Group, name: str) -> Any:
-        return group[name]
 
 
 def create_cube(

@@ -17,7 +17,7 @@ from distsparse.status import Status
 STRONGEST_ATOMS = 5
 
 # A task should be long beside its overhead and its paid requests, yet cheap to lose.
-_SHORTEST_SECONDS, _LONGEST_SECONDS = 1.5, 30.0
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 30.0
 _BLOCKS_PER_THREAD = 16
 # With fewer queries, a pass over the dictionary waits for memory rather than arithmetic.
 _EFFICIENT_BATCH = 256
@@ -50,7 +50,7 @@ def block_size(n_queries: int, seconds: float, *, n_threads: int, largest: int) 
     size = min(max(size, _SHORTEST_SECONDS / seconds), _LONGEST_SECONDS / seconds)
     size = min(max(size, _EFFICIENT_BATCH), largest)
     n_blocks = math.ceil(n_queries / size)
-    if n_queries * seconds > _SHORTEST_SECONDS / 10:
+    if n_queries * seconds > _SHORTEST_SECONDS / 5:
         n_blocks = n_threads * math.ceil(n_blocks / n_threads)  # No thread idles at the end.
     return math.ceil(n_queries / n_blocks)
 

@@ -84,14 +84,22 @@ def remote_cluster(
     try:
         yield client
     finally:
-        # A client whose scheduler is gone would go on trying to reconnect for half a minute.
-        with suppress(TimeoutError):
-            client.close(timeout=2)
+        _close(client)
+
+
+def _close(client: Client) -> None:
+    # A client whose scheduler is gone would try to reconnect for half a minute, and log a
+    # traceback when it is stopped.
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    with suppress(TimeoutError):
+        client.close(timeout=2)
+    log.disabled = was_disabled
 
 
 @contextmanager
 def _restoring_environment() -> Iterator[None]:
-    """Dask sets its workers' variables in this process, where they would hold BLAS to one thread."""
+    """Dask sets its workers' variables in this process too, holding its BLAS to one thread."""
     before = os.environ.copy()
     try:
         yield

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from zarr.storage import LocalStore
 
 from distsparse.io import stores
 from distsparse.io.cubes import VARIABLES, create_cube, open_cube, summarise_samples
@@ -43,6 +44,20 @@ def test_status_is_written_only_if_all_else_was(tmp_path):
     with pytest.raises(ValueError, match="could not convert"):
         cube.write({"sample": slice(0, 4)}, status=1, label=1, score=np.full((4, 2), "text"))
     assert not cube.read("status").any()
+    assert (cube.read("label") == -1).all()
+
+
+def test_labels_are_taken_back_if_the_status_cannot_be_written(tmp_path, monkeypatch):
+    cube, store = clustering_cube(tmp_path, [0, 1]), LocalStore.set
+
+    async def fill_up(self, key, value):
+        if key.startswith("status/"):
+            raise OSError("No space left on device")
+        await store(self, key, value)
+
+    monkeypatch.setattr(LocalStore, "set", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        cube.write({"sample": slice(0, 4)}, status=1, label=1)
     assert (cube.read("label") == -1).all()
 
 
