@@ -1,10 +1,11 @@
 """The classification job: fit once, then solve blocks of queries, each into its own chunks."""
 
 import dataclasses
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from distsparse.io import cubes, stores
 from distsparse.io.options import ReadOptions
 from distsparse.jobs import blocks
 from distsparse.jobs.job import Job, Source, locate, location_of
+from distsparse.jobs.planning import Needs, Plan, choose_plan
 from distsparse.jobs.queries import Queries
 from distsparse.jobs.run import Run, run_job
 from distsparse.jobs.training import (
@@ -30,8 +32,11 @@ from distsparse.jobs.units import measure, refuse_other_units
 if TYPE_CHECKING:
     from distributed import Client
 
+logger = logging.getLogger(__name__)
+
 _LONGEST_CODE = 2**16
 _CODE_CHUNK = 1024
+_QUERIES_PER_ROUND = 1024  # Enough to pay for a trip to every shard.
 
 
 def classify(
@@ -112,22 +117,31 @@ class ClassifyJob(Job):
                 f"{self._saved_model} is a fitted model, whose {given} cannot change. "
                 "Give that to `distsparse fit`, or classify from the training data."
             )
+        if self._saved_model:
+            stores.refuse_missing_chunks(stores.open_store(self._saved_model), self._saved_model)
         if self.unit_check:
             refuse_other_units(self._profile.magnitudes, measure(self._queries.head()))
         return self._queries.size * blocks.seconds_per_query(self._profile)
 
     def execute(self, run: Run) -> dict[str, Any]:
+        choose_plan(Needs.at_least(self._profile), run.workers())  # Refuse before the long part.
         with run.phase("fitting"):
             location = self._saved_model or self._fit(run)
             model = run.share("model", open_model, location)
             facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
-        cube = run.cube or self._create_cube(run, facts)
-        self._solve(run, cube, model)
+        plan = choose_plan(facts.needs, run.workers())
+        logger.info("Plan: %s.", plan)
+        cube = run.cube or self._create_cube(run, facts, plan)
+        if plan.kind == "held":
+            self._solve(run, cube, partial(self._spread_blocks, run, model, cube))
+        else:
+            self._solve(run, cube, partial(self._spread_atoms, run, model, cube, location, plan))
         if self.codes:
             cube.trim_codes()
         kept = self._saved_model or self._profile.parameters.get("occlusion")
         return {
             "choices": facts.choices,
+            "plan": plan.kind,
             "model": location.removeprefix(f"{self.output}/") if kept else None,
             "summary": cubes.summarise_samples(cube),
         }
@@ -163,14 +177,15 @@ class ClassifyJob(Job):
                 _fit_and_save(self._training, location)
         return location
 
-    def _create_cube(self, run: Run, facts: "_ModelFacts") -> cubes.Cube:
+    def _create_cube(self, run: Run, facts: "_ModelFacts", plan: Plan) -> cubes.Cube:
         queries = self._queries
-        size = blocks.block_size(
-            queries.size,
-            blocks.seconds_per_query(self._profile, facts.n_atoms),
-            n_threads=sum(worker.threads for worker in run.workers()),
-            largest=min(queries.largest_block(), math.ceil(2**22 / len(facts.classes))),
-        )
+        largest = min(queries.largest_block(), math.ceil(2**22 / len(facts.classes)))
+        if plan.kind == "held":
+            seconds = blocks.seconds_per_query(self._profile, facts.n_atoms)
+            n_threads = sum(worker.threads for worker in run.workers())
+            size = blocks.block_size(queries.size, seconds, n_threads=n_threads, largest=largest)
+        else:
+            size = min(queries.size, _QUERIES_PER_ROUND, largest)
         truth = queries.true_labels()
         sizes = {"sample": queries.size, "rank": blocks.STRONGEST_ATOMS}
         optional = [] if truth is None else ["true_label"]
@@ -189,17 +204,42 @@ class ClassifyJob(Job):
             true_labels=truth,
         )
 
-    def _solve(self, run: Run, cube: cubes.Cube, model: Any) -> None:
+    def _solve(self, run: Run, cube: cubes.Cube, classify_all: Callable[..., Any]) -> None:
         queries, pending = self._queries, [region["sample"] for region in cube.pending()]
         done = queries.size - sum(rows.stop - rows.start for rows in pending)
-        reader = run.share("queries", _itself, queries.reader)
         with run.phase("classifying", queries.size, "queries", done):
-            items = map(queries.block, pending)
-            for count, gap in run.map(
-                "classify", blocks.classify_block, items, reader, model, cube
-            ):
+            for count, gap in classify_all(map(queries.block, pending)):
                 run.link.advance(count)
                 run.link.record("Largest duality gap in a block", gap)
+
+    def _spread_blocks(
+        self, run: Run, model: Any, cube: cubes.Cube, items: Iterable[xr.Dataset]
+    ) -> Iterator[tuple[int, float]]:
+        """Every worker has all the atoms, and takes its own blocks."""
+        reader = run.share("queries", _itself, self._queries.reader)
+        return run.map("classify", blocks.classify_block, items, reader, model, cube)
+
+    def _spread_atoms(
+        self,
+        run: Run,
+        model: Any,
+        cube: cubes.Cube,
+        location: str,
+        plan: Plan,
+        items: Iterable[xr.Dataset],
+    ) -> Iterator[tuple[int, float]]:
+        """The coordinator solves one block at a time, and all the workers price for it."""
+        own = open_model(location)
+        engine = own.classifier.engine_
+        if run.client is None:
+            engine.use(engine.recipe)
+        else:
+            from distsparse.jobs.shards import ShardedDictionary
+
+            engine.use(ShardedDictionary(engine.recipe, model, plan, run.executor))
+        for block in items:
+            run.link.check()
+            yield blocks.classify_block(block, self._queries.reader, own, cube)
 
 
 @dataclass(frozen=True)
@@ -208,6 +248,7 @@ class _ModelFacts:
     choices: dict[str, Any]
     n_atoms: int
     n_axes: int
+    needs: Needs
 
 
 def _fit_and_save(training: TrainingData, location: str) -> None:
@@ -222,7 +263,9 @@ def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
         compile_kernels(classifier)
     _, shifts = classifier.describe_atoms(np.zeros(1, np.int64))
     n_atoms = int(classifier.n_atoms_)
-    return _ModelFacts(classifier.classes_, classifier.choices_, n_atoms, shifts.shape[1])
+    return _ModelFacts(
+        classifier.classes_, classifier.choices_, n_atoms, shifts.shape[1], Needs.of(classifier)
+    )
 
 
 def _itself(value: Any) -> Any:

@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -85,6 +85,22 @@ class DaskExecutor(Executor):
         finally:
             self._release(sent)
 
+    def place(self, name: str, worker: Worker, load: Callable[..., Any], *arguments: Any) -> Future:
+        """An argument for tasks, which draws them to it. It is on `worker` while that lives."""
+        parts = [self._as_argument(argument) for argument in arguments]
+        where = {"workers": [worker.address], "allow_other_workers": True}
+        return self.client.submit(_load, Opaque(load), *parts, key=task_key(name), **where)
+
+    def call_each(
+        self, name: str, function: Callable[..., Result], calls: Mapping[int, Iterable[Any]]
+    ) -> Iterator[tuple[int, Result]]:
+        """Run a task on each set of arguments, and yield its number and result as it finishes."""
+        group = task_key(name)
+        numbers = {self._submit((group, n), function, given): n for n, given in calls.items()}
+        for future in self.as_completed(numbers):
+            yield numbers[future], self._account(self.result(future))
+            future.release()
+
     def as_completed(self, futures: Iterable[Future]) -> Iterator[Future]:
         """Yield each future once it has a result or an error. Leaving early drops the others."""
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -160,6 +176,14 @@ class Opaque:
         return self._value
 
 
+def _load(*parts: Any) -> Any:
+    return perform(*map(_opened, parts))[0]
+
+
+def _opened(part: Any) -> Any:
+    return part.open() if isinstance(part, Opaque) else part
+
+
 def _perform(guard: Shared | None, topic: str, *parts: Any) -> tuple[Any, float]:
     if guard is not None:
         guard.get()
@@ -167,7 +191,7 @@ def _perform(guard: Shared | None, topic: str, *parts: Any) -> tuple[Any, float]
     logger.setLevel(logging.INFO)
     logger.addHandler(relay)
     try:
-        return perform(*(part.open() if isinstance(part, Opaque) else part for part in parts))
+        return perform(*map(_opened, parts))
     finally:
         logger.removeHandler(relay)
 

@@ -1,15 +1,23 @@
 """The job that fits a classifier and saves it, for many later classifications."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import zarr
+
+from distsparse.estimators.persistence import create_dictionary, read_model, write_atoms
 from distsparse.io import stores
+from distsparse.jobs.executors import Worker
 from distsparse.jobs.job import Job, Source
+from distsparse.jobs.planning import room_of
 from distsparse.jobs.progress import Link
 from distsparse.jobs.run import Run
 from distsparse.jobs.training import TrainingData
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,19 +43,40 @@ class FitJob(Job):
 
     def execute(self, run: Run) -> dict[str, Any]:
         with run.phase("fitting"):
-            return run.call("fit", _fit, self._training, self.output, run.attributes, run.link)
+            facts = run.call("fit", _fit, self._training, self.output, run.workers(), run.link)
+        model = run.share("model", _open_unfinished, self.output)
+        with run.phase("storing atoms", len(blocks := facts.pop("blocks")), "chunks"):
+            for _ in run.map("atoms", _store_atoms, blocks, model):
+                run.link.advance(1)
+        return {**run.attributes, **facts}
 
 
 def _fit(
-    training: TrainingData, output: str, attributes: Mapping[str, Any], link: Link
+    training: TrainingData, output: str, workers: Sequence[Worker], link: Link
 ) -> dict[str, Any]:
     model = training.fit()
     link.check()
-    training.write(model, stores.start_over(output, "model"))
-    classifier = model.classifier
+    classifier, group = model.classifier, stores.start_over(output, "model")
+    training.write(model, group)
+    blocks = []
+    if engine := getattr(classifier, "engine_", None):
+        # Atoms that these workers could not hold would be regenerated, never read.
+        if engine.held_bytes <= sum(map(room_of, workers)):
+            create_dictionary(engine.recipe, group)
+            blocks = engine.recipe.block_rows()
+        else:
+            logger.info("The dictionary exceeds the workers' memory, so the model regenerates it.")
     summary = {
         "samples": len(model.source_rows),
         "classes": len(classifier.classes_),
         "atoms": int(classifier.n_atoms_),
     }
-    return {**attributes, "choices": classifier.choices_, "summary": summary}
+    return {"choices": classifier.choices_, "summary": summary, "blocks": blocks}
+
+
+def _open_unfinished(output: str) -> Any:
+    return read_model(zarr.open_group(stores.zarr_store(output), mode="r+")).engine_
+
+
+def _store_atoms(rows: slice, engine: Any) -> None:
+    write_atoms(engine.recipe, engine.stored, rows)

@@ -139,6 +139,8 @@ def open_model(location: str) -> Model:
     """A saved model, set to use one thread, as a task must."""
     group: Any = stores.open_store(location, "model")
     classifier = read_model(group).set_params(n_jobs=1)
+    if engine := getattr(classifier, "engine_", None):
+        engine.memory = math.inf  # The job's plan decides where the atoms go.
     if "source_row" in group:
         return Model(classifier, group["source_row"][:])
     return Model(classifier, np.arange(group["sample_class"].shape[0]))
@@ -147,7 +149,7 @@ def open_model(location: str) -> Model:
 def compile_kernels(classifier: Any) -> None:
     """Solve a toy problem in the way of a fitted `classifier`, whose own may take long."""
     toy = clone(classifier).set_params(**classifier.choices_)
-    small = {"shifts": 0, "n_components": 4, "image_shape": None, "kappa": 2, "reject": None}
+    small = {"shifts": 0, "n_components": None, "image_shape": None, "kappa": 2, "reject": None}
     toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
     images = np.random.default_rng(0).random((13, 4, 4))
     toy.fit(images[1:], np.arange(12) % 2).explain(images[:1])
