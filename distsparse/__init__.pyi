@@ -11,10 +11,13 @@ from .estimators.methods import make_classifier as make_classifier
 from .estimators.neighbors import nearest_neighbors as nearest_neighbors
 from .estimators.persistence import load_model as load_model
 from .estimators.persistence import save_model as save_model
+from .estimators.reduction import Reduction as Reduction
 from .estimators.sparse_code import sparse_code as sparse_code
 from .estimators.sparse_representation import (
     SparseRepresentationClassifier as SparseRepresentationClassifier,
 )
+from .experiments.evaluation import evaluate as evaluate
+from .experiments.reproduction import reproduce as reproduce
 from .io.convert import convert as convert
 from .io.cubes import open_cube as open_cube
 from .io.datasets import open_dataset as open_dataset

@@ -1,10 +1,14 @@
 """The one decorator that compiles hot loops."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +23,20 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return dispatcher
+
+
+class _Announcer(event.Listener):
+    """Explains the first wait. Numba sends this event only for what its cache lacks."""
+
+    announced = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.announced and compiling.data["dispatcher"].__module__.startswith("distsparse."):
+            self.announced = True
+            logger.info("Compiling kernels for this processor. They are kept for later runs.")
+
+    def on_end(self, compiled: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -53,6 +53,9 @@ class ArrayDictionary:
         self.n_atoms, self.n_features = atoms.shape
         self.n_groups = int(self.groups.max()) + 1
 
+    def __sizeof__(self) -> int:
+        return self.atoms.nbytes + self.n_atoms * (2 * self.n_features + 16)
+
     @cached_property
     def panels(self) -> Panels:
         return pack(self.atoms, self.groups)

@@ -57,7 +57,7 @@ class Engine:
         self, features: np.ndarray, n_jobs: int | None, left_out: np.ndarray | None = None
     ) -> Explanation:
         """Classify `features`, each without the atoms of its training sample in `left_out`."""
-        dictionary, coder = self._prepared()
+        dictionary, coder = self.prepared()
         excluded = None
         if left_out is not None:
             excluded = np.column_stack([left_out, left_out + 1]) * len(self.recipe.shifts)
@@ -69,10 +69,11 @@ class Engine:
     def reconstruct(self, coef: Any) -> np.ndarray:
         """The features that sparse codes stand for."""
         used = np.unique(coef.indices).astype(np.int64)
-        pool, _, rows = self._prepared()[0].take(used)
+        pool, _, rows = self.prepared()[0].take(used)
         return (coef[:, used].toarray().astype(pool.dtype) @ pool[rows]).astype(float)
 
-    def _prepared(self) -> tuple[Dictionary, Coder | OcclusionCoder]:
+    def prepared(self) -> tuple[Dictionary, Coder | OcclusionCoder]:
+        """The dictionary and its solver, built now if they have not been."""
         with self._lock:
             if self._ready is None:
                 fits = self.held_bytes <= self.memory

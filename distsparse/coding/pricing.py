@@ -102,7 +102,7 @@ def best_of(shortlists: list[Shortlist]) -> Shortlist:
     """Join the answers that separate parts of a dictionary gave to one request."""
     atoms = np.hstack([shortlist.atoms for shortlist in shortlists])
     scores = np.hstack([shortlist.scores for shortlist in shortlists])
-    best = np.argsort(-scores, axis=1, kind="stable")[:, : shortlists[0].atoms.shape[1]]
+    best = np.lexsort((atoms, -scores))[:, : shortlists[0].atoms.shape[1]]
     largest = np.max([shortlist.largest for shortlist in shortlists], axis=0)
     return Shortlist(*(np.take_along_axis(part, best, axis=1) for part in (atoms, scores)), largest)
 

@@ -12,6 +12,8 @@ from distsparse.features.mapping import FeatureMap
 from distsparse.features.shifts import Shifts
 from distsparse.threads import map_in_threads, thread_count
 
+_ROUNDING = 1e-5  # Bounds the error of a float32 atom, whose length is 1.
+
 
 @dataclass(frozen=True, kw_only=True)
 class ShiftedDictionary:
@@ -26,6 +28,9 @@ class ShiftedDictionary:
     group_by_shift: bool
     dtype: Any
     n_jobs: int | None = None
+
+    def __sizeof__(self) -> int:
+        return getattr(self.samples, "nbytes", 0)
 
     @property
     def n_atoms(self) -> int:
@@ -53,6 +58,10 @@ class ShiftedDictionary:
         enough = PANEL if self.group_by_shift or width < 2**16 else 1
         return row_slices(self.samples.shape[0], width, at_least=enough)
 
+    def atom_range(self, rows: slice) -> slice:
+        """Where the atoms of some samples lie."""
+        return slice(rows.start * len(self.shifts), rows.stop * len(self.shifts))
+
     def atoms_of(self, rows: slice) -> np.ndarray:
         """The atoms of some samples."""
         prepared = self.feature_map.prepare(read_flat(self.samples, rows))
@@ -64,12 +73,11 @@ class ShiftedDictionary:
 
     def held(self, stored: Samples | None = None) -> ArrayDictionary:
         """All the atoms in memory, generated or else read from `stored`."""
-        n_shifts = len(self.shifts)
         if stored is None:
             atoms = np.empty((self.n_atoms, self.n_features), self.dtype)
 
             def fill(rows: slice) -> None:
-                atoms[rows.start * n_shifts : rows.stop * n_shifts] = self.atoms_of(rows)
+                atoms[self.atom_range(rows)] = self.atoms_of(rows)
 
             map_in_threads(fill, self.block_rows(), self.n_jobs)
         else:
@@ -77,11 +85,24 @@ class ShiftedDictionary:
         return ArrayDictionary(atoms, self.groups_of(np.arange(self.n_atoms)))
 
     def price(self, request: Request) -> Shortlist:
+        # Blocks of atoms round differently from taken ones. Against a lower penalty, every atom
+        # that might be tight is listed, and can be scored again as the solver will see it.
+        doubts = _ROUNDING * np.linalg.norm(request.residuals, axis=1) * (self.dtype == np.float32)
+        atoms, scores, largest = self._scan(request._replace(penalties=request.penalties - doubts))
+        doubtful = np.abs(scores - request.penalties[:, None]) < doubts[:, None]
+        queries, _ = np.nonzero(doubtful := doubtful & (atoms >= 0))
+        pool, groups, rows = self.take(atoms[doubtful])
+        exact = np.vecdot(pool[rows], request.residuals[queries])
+        scores[doubtful] = np.abs(exact + request.offsets[queries, groups[rows]])
+        settled = doubtful.any(axis=1) & ~doubtful.all(axis=1)
+        return Shortlist(atoms, scores, np.where(settled, scores.max(axis=1), largest))
+
+    def _scan(self, request: Request) -> Shortlist:
         def price_share(blocks: list[slice]) -> Shortlist:
             pricing = Pricing(request)
             for rows in blocks:
                 block = self._block(rows)
-                pricing.scan(block.atoms, block.panels, rows.start * len(self.shifts))
+                pricing.scan(block.atoms, block.panels, self.atom_range(rows).start)
             return pricing.shortlist()
 
         blocks, n_threads = self.block_rows(), thread_count(self.n_jobs)

@@ -23,6 +23,7 @@ _FLOOR = 0.6  # Atoms that score less than this share of the penalty are no cand
 _SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
 _CACHE_BYTES = 16e6
 _SLOTS = 128
+_LONGEST_CODE = 4096  # Under a penalty. It bounds a slot's size when the features are many.
 # Under a penalty a sum weighs this much more than the features, so it misses by the square's
 # reciprocal, and the step then closes that remainder.
 _SUM_WEIGHT = 1e5
@@ -122,10 +123,11 @@ class _Batch:
         dictionary = coder.dictionary
         n_rows = dictionary.n_features + len(coder.sums)
         width = padded(n_rows)
-        capacity = padded(min(n_rows, dictionary.n_atoms)) + LANES
+        longest = min(n_rows, dictionary.n_atoms, _LONGEST_CODE if coder.penalty else n_rows)
+        capacity = padded(longest) + LANES
         stride = width + capacity
         # Where rounds are dear, longer lists save some of them.
-        self._length = min(56 + n_rows // 6 + dictionary.n_atoms // 1500, 1024)
+        self._length = min(56 + n_rows // 6 + dictionary.n_atoms // 4000, 1024)
         # Many slots share each pass over the atoms, but few keep their bases in cache.
         worthwhile = min(_CACHE_BYTES + 8 * dictionary.n_atoms * n_rows, _SLOT_BYTES)
         affordable = max(4, int(worthwhile // (8 * capacity * stride)))
@@ -216,7 +218,7 @@ class _Batch:
         slots, coder = self._slots, self._coder
         working_sets = np.hstack([slots.atoms[live, : slots.sizes[live].max()], candidates])
         taken = coder.dictionary.take(working_sets)
-        budget = self._length // 3
+        budget = self._length // 3 + coder.dictionary.n_atoms // 10_000
         advance(slots, self._scratch, live, working_sets, *taken, largest, coder.penalty, budget)
 
     def _finish(self, done: np.ndarray, queries: np.ndarray, largest: np.ndarray) -> _Answer:

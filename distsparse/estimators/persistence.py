@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import distsparse
+from distsparse.coding.shifted import ShiftedDictionary
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.estimators.methods import METHODS
 from distsparse.features.blocks import Samples, read_flat, row_slices, width_of
 from distsparse.features.mapping import FeatureMap, Recipe
-from distsparse.io.stores import Location, new_store, open_store
+from distsparse.io.stores import Location, new_store, open_store, refuse_missing_chunks
+from distsparse.threads import map_in_threads
 
 _SAMPLES_IN_MEMORY = 2**28  # Bytes. A model with more reads its samples as it needs them.
+_EVERY_CHUNK: Any = {"write_empty_chunks": True}  # So that a missing one is a sign of damage.
 _CSR = {"data": "nonzero", "indices": "nonzero", "indptr": "sample_edge"}
 
 
@@ -25,11 +29,37 @@ def save_model(estimator: ResidualClassifier, path: Location, *, overwrite: bool
     """Store a fitted classifier at a path or URL. `overwrite` replaces only a store of ours."""
     with new_store(path, "model", overwrite=overwrite) as group:
         write_model(estimator, group)
+        engine = getattr(estimator, "engine_", None)
+        if engine and engine.held_bytes <= engine.memory:
+            write = partial(write_atoms, engine.recipe, create_dictionary(engine.recipe, group))
+            map_in_threads(write, engine.recipe.block_rows(), engine.recipe.n_jobs)
 
 
 def load_model(path: Location) -> Any:
     """The fitted classifier that `save_model` or `distsparse fit` stored."""
-    return read_model(open_store(path, "model"))
+    group = open_store(path, "model")
+    refuse_missing_chunks(group, path)
+    estimator = read_model(group)
+    if engine := getattr(estimator, "engine_", None):
+        engine.prepared()  # Read now, while the store is sure to hold this model.
+        engine.stored = None
+    return estimator
+
+
+def create_dictionary(recipe: ShiftedDictionary, group: zarr.Group) -> zarr.Array:
+    """Lay out `dictionary(atom, feature)`, with a chunk for each of the recipe's blocks."""
+    return group.create_array(
+        "dictionary",
+        shape=(recipe.n_atoms, recipe.n_features),
+        chunks=(recipe.atom_range(recipe.block_rows()[0]).stop, recipe.n_features),
+        dtype=recipe.dtype,
+        compressors=None,  # Atoms hardly compress, and would read several times more slowly.
+        dimension_names=["atom", "feature"],
+    )
+
+
+def write_atoms(recipe: ShiftedDictionary, dictionary: zarr.Array, rows: slice) -> None:
+    dictionary.with_config(_EVERY_CHUNK)[recipe.atom_range(rows)] = recipe.atoms_of(rows)
 
 
 def write_model(estimator: ResidualClassifier, group: zarr.Group) -> None:
@@ -87,16 +117,19 @@ def read_model(group: Any) -> Any:
     if "value_name" in group:
         estimator.feature_names_in_ = group["value_name"][:].astype(object)
     classes = group["class"][:]
-    return estimator.restore(
+    estimator.restore(
         np.array(classes.tolist()) if classes.dtype.kind == "T" else classes, training
     )
+    if "dictionary" in group:
+        estimator.engine_.stored = group["dictionary"]
+    return estimator
 
 
 def _write(group: zarr.Group, name: str, values: np.ndarray, dimensions: list[str]) -> None:
     if values.dtype.kind in "OU":
         values = np.array(values.tolist())
         values = values.astype("T") if values.dtype.kind == "U" else values
-    group.create_array(name, data=values, dimension_names=dimensions)
+    group.create_array(name, data=values, dimension_names=dimensions, config=_EVERY_CHUNK)
 
 
 def _write_samples(group: zarr.Group, samples: Samples) -> None:
@@ -113,6 +146,7 @@ def _write_samples(group: zarr.Group, samples: Samples) -> None:
         dtype=samples.dtype,
         chunks=(blocks[0].stop, *shape),
         dimension_names=["sample", *(f"axis_{axis}" for axis in range(len(shape)))],
+        config=_EVERY_CHUNK,
     )
     for rows in blocks:
         stored[rows] = read_flat(samples, rows).reshape(-1, *shape)

@@ -141,6 +141,18 @@ class SparseRepresentationClassifier(ResidualClassifier):
             queries.shape
         )
 
+    def dictionary(self) -> Any:
+        """Every shift of every training sample, as a lazy Dask array of (atoms, features)."""
+        import dask
+        import dask.array as da
+
+        recipe = self.engine_.recipe
+        shared, blocks = dask.delayed(recipe, traverse=False), []
+        for rows in recipe.block_rows():
+            shape = ((rows.stop - rows.start) * len(self.shifts_), recipe.n_features)
+            blocks.append(da.from_delayed(shared.atoms_of(rows), shape, recipe.dtype))
+        return da.concatenate(blocks)
+
     def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The training sample and the shift of each atom."""
         samples, shifts = np.divmod(atoms, len(self.shifts_))
@@ -187,9 +199,8 @@ class SparseRepresentationClassifier(ResidualClassifier):
             choices=choices,
         )
         if self.reject:
-            choices["threshold"] = threshold = self._rejection_threshold(
-                training, self.reject, seed
-            )
+            threshold = self._rejection_threshold(training, self.reject, seed)
+            logger.info("Rejecting queries with a confidence below %.3g.", threshold)
             training = replace(training, threshold=threshold)
         if choices:
             logger.info(
