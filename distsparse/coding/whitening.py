@@ -9,6 +9,7 @@ from scipy import linalg
 
 from distsparse.coding.dictionaries import ArrayDictionary, Dictionary, Spread, Taken
 from distsparse.coding.pricing import Request, Shortlist
+from distsparse.features.blocks import row_slices
 
 _NULL = 1e-13  # Directions this much shorter than the atoms are rounding.
 _REACHABLE = 1e-9  # So is a query's distance from the reachable set, at this share of its length.
@@ -70,4 +71,7 @@ class Whitened:
         return Spread(counts, (means - self._means) @ self._transform, factor @ self._transform)
 
     def _whiten(self, atoms: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return (atoms - self._means[groups]) @ self._transform
+        whitened = np.empty((len(atoms), self.n_features))
+        for rows in row_slices(*atoms.shape):
+            np.matmul(atoms[rows] - self._means[groups[rows]], self._transform, out=whitened[rows])
+        return whitened

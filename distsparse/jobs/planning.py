@@ -71,8 +71,8 @@ def choose_plan(needs: Needs, workers: Sequence[Worker]) -> Plan:
         return Plan("held", needs)
     if not needs.divisible:
         raise InputError(
-            f"This method needs its {_size(needs.atoms)} of atoms on every worker, and one has room "
-            f"for {_size(min(rooms))}. Raise --memory-limit, or use fewer features."
+            f"This method needs its {_size(needs.atoms)} of atoms on every worker, and one has "
+            f"room for {_size(min(rooms))}. Raise --memory-limit, or use fewer features."
         )
     if needs.atoms <= sum(rooms):
         return Plan("sharded", needs)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class ShardedDictionary:
         homes = np.searchsorted(shares / shares[-1], (edges[:-1] + edges[1:]) / (2 * n_samples))
         self._shards = [
             executor.place("shard", workers[home], _load, model, slice(start, stop), is_held)
-            for home, start, stop in zip(homes, edges, edges[1:], strict=False)
+            for home, (start, stop) in zip(homes, pairwise(edges), strict=True)
         ]
 
     def price(self, request: Request) -> Shortlist:
@@ -66,7 +67,7 @@ class ShardedDictionary:
         cuts = np.searchsorted(atoms, self._firsts)
         wanted = {
             shard: atoms[start:stop] - self._firsts[shard]
-            for shard, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False))
+            for shard, (start, stop) in enumerate(pairwise(cuts))
             if start < stop
         }
         pool = np.empty((len(atoms), self.n_features), self._recipe.dtype)

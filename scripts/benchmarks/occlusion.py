@@ -82,16 +82,17 @@ def occlusion(faces):
 
 def rejection(faces, rate=0.1):
     images, labels = faces["images"], faces["labels"]
-    for seed in range(3):
+    for seed in range(5):
         known = np.isin(labels, np.random.default_rng(seed).permutation(38)[:19])
         train = np.isin(np.arange(len(labels)), draw_per_class(labels, 16, seed)) & known
         model = SparseRepresentationClassifier(reject=rate).fit(images[train], labels[train])
         found, known = model.explain(images[~train]), known[~train]
         rejected = found.status == Status.REJECTED
-        print(
-            f"ROC area {roc_auc_score(known, found.confidence):.4f}; at a rate of {rate:.0%}, rejected"
-            f" {rejected[known].mean():.1%} of known faces and {rejected[~known].mean():.1%} of others"
+        area = roc_auc_score(known, found.confidence)
+        shares = (
+            f"{rejected[known].mean():.1%} of known faces, {rejected[~known].mean():.1%} of others"
         )
+        print(f"ROC area {area:.4f}; a rate of {rate:.0%} rejected {shares}")
 
 
 if __name__ == "__main__":
