@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numcodecs
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -16,16 +17,14 @@ from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
 
 _VECTOR_CHUNK = 2**18
 _SPARSE_CHUNK = 2**20
-# LZ4 keeps up with the parsers; zarr's default, Zstandard, would halve the speed.
-_COMPRESSOR = zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
 
 
 def convert(
     source: Any, output: stores.Location, *, overwrite: bool = False, **reading: Any
-) -> xr.Dataset:
+) -> int:
     """Copy a file, folder or data set into a zarr store from which workers read their own blocks.
 
-    `reading` takes the fields of `ReadOptions`. Returns the new store, opened.
+    `reading` takes the fields of `ReadOptions`. Returns the number of samples.
     """
     options, output = ReadOptions(**reading), stores.absolute(output)
     with stores.new_store(output, "dataset", overwrite=overwrite) as group:
@@ -41,7 +40,7 @@ def convert(
         if writer.first_invalid and options.on_invalid == "refuse":
             refuse_invalid(dataset, *writer.first_invalid)
         _write_description(group, dataset)
-    return open_dataset(output, quiet=True)
+    return dataset.sizes["sample"]
 
 
 class _DataWriter:
@@ -123,8 +122,8 @@ class _Appender:
                 self.name,
                 shape=(0, *held.shape[1:]),
                 chunks=(max(1, len(held)), *held.shape[1:]),
-                dtype=str if held.dtype == object else held.dtype,
-                compressors=_COMPRESSOR,
+                dtype=held.dtype,
+                compressors=_compressor(held),
                 dimension_names=self.dimensions,
                 # So that a missing chunk means damage, and is not read as zeros.
                 config={"write_empty_chunks": True},
@@ -134,10 +133,19 @@ class _Appender:
         return self.array
 
 
+def _compressor(first_chunk: np.ndarray) -> Any:
+    """LZ4, which keeps up with the parsers, unless it would gain little, as on measured floats."""
+    if first_chunk.dtype.kind != "T" and first_chunk.size:
+        trial = first_chunk.ravel()[: 2**17]
+        if len(numcodecs.Blosc("lz4", 1).encode(trial)) > 0.8 * trial.nbytes:
+            return None
+    return zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
+
+
 def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
     for name in {"sample", "feature", "label", "labeled"}.intersection(dataset.variables):
         variable = dataset.variables[name]
-        like = np.empty(0, object if variable.dtype.kind in "OUT" else variable.dtype)
+        like = np.empty(0, "T" if variable.dtype.kind in "OUT" else variable.dtype)
         appender = _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK)
         for start in range(0, len(variable), _VECTOR_CHUNK):
             appender.append(variable[start : start + _VECTOR_CHUNK].to_numpy())

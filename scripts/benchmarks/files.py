@@ -33,19 +33,22 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def measure(title, *command):
-    arguments = [sys.executable, "-c", MEASURE, *map(str, command)]
-    seconds, kilobytes = subprocess.run(
-        arguments, check=True, stdout=subprocess.PIPE
-    ).stdout.split()
-    print(f"{title:32} {float(seconds):6.2f} s {int(kilobytes) / 1e3:6.0f} MB", flush=True)
-    return float(seconds)
+def measure(title, *command, output=None, repeats=2):
+    """The best time of a few runs, so that the file cache serves every reader alike."""
+    runs = []
+    for _ in range(repeats):
+        if output:
+            stores.remove(output)
+        arguments = [sys.executable, "-c", MEASURE, *map(str, command)]
+        runs.append(list(map(float, subprocess.check_output(arguments).split())))
+    seconds, kilobytes = min(runs)[0], max(run[1] for run in runs)
+    print(f"{title:32} {seconds:6.2f} s {kilobytes * 1024 / 1e6:6.0f} MB", flush=True)
+    return seconds
 
 
-def distsparse(name, source, output, *options):
-    shutil.rmtree(output, ignore_errors=True)
-    command = shutil.which("distsparse", path=Path(sys.executable).parent)
-    return measure(f"distsparse {name}", command, name, source, "-o", output, *options)
+def distsparse(name, source, output, repeats=2):
+    command = [shutil.which("distsparse", path=Path(sys.executable).parent), name, source]
+    return measure(f"distsparse {name}", *command, "-o", output, output=output, repeats=repeats)
 
 
 def write_csv(path, random):
@@ -124,9 +127,11 @@ def write_h5ad(path, random, n_cells=100_000, n_genes=20_000, n_types=10):
 
 
 def run_csv(source, folder):
-    bare = measure("pyarrow.csv.read_csv", sys.executable, "-c", BARE_CSV, source)
+    bare = min(
+        measure("pyarrow.csv.read_csv", sys.executable, "-c", BARE_CSV, source),
+        measure("pandas.read_csv", sys.executable, "-c", PANDAS_CSV, source),
+    )
     print(f"ratio {distsparse('convert', source, folder / 'out.zarr') / bare:.2f}")
-    measure("pandas.read_csv", sys.executable, "-c", PANDAS_CSV, source)
 
 
 def run_images(source, folder):
@@ -137,12 +142,12 @@ def run_images(source, folder):
 def run_report(source, folder):
     distsparse("report", source, folder / "report.html")
     print(f"page of {(folder / 'report.html').stat().st_size / 1e6:.2f} MB")
-    distsparse("export", source, folder / "export.csv")
+    distsparse("export", source, folder / "export.csv", repeats=1)
     print(f"table of {(folder / 'export.csv').stat().st_size / 1e6:.0f} MB")
 
 
 def run_h5ad(source, folder):
-    distsparse("cluster", source, folder / "cells.zarr")
+    distsparse("cluster", source, folder / "cells.zarr", repeats=1)
     answers = cubes.open_cube(folder / "cells.zarr")["label"].to_numpy().tolist()
     print(f"error {np.mean([name != f'type{i % 10}' for i, name in enumerate(answers)]):.2%}")
 

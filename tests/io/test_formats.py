@@ -235,7 +235,8 @@ def test_labels_in_the_names_of_parquet_folders(tmp_path):
 def test_a_wide_sparse_input_is_never_made_dense(tmp_path):
     wide = scipy.sparse.eye_array(50_000, 10_000_000, format="csr")
     scipy.sparse.save_npz(tmp_path / "a.npz", wide, compressed=False)
-    assert (read_rows(convert(tmp_path / "a.npz", tmp_path / "a.zarr")) != wide).nnz == 0
+    assert convert(tmp_path / "a.npz", tmp_path / "a.zarr") == 50_000
+    assert (read_rows(opened(tmp_path / "a.zarr", "data")) != wide).nnz == 0
 
 
 @pytest.mark.parametrize(

@@ -28,5 +28,5 @@ def convert(
     from distsparse.io.convert import convert
     from distsparse.io.names import counted
 
-    dataset = convert(source, output, overwrite=overwrite, **asdict(reading))
-    print(f"Wrote {counted(dataset.sizes['sample'], 'sample')} to {output}")
+    n_samples = convert(source, output, overwrite=overwrite, **asdict(reading))
+    print(f"Wrote {counted(n_samples, 'sample')} to {output}")

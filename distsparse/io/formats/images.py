@@ -144,7 +144,7 @@ def _common_form(folder: str, names: Sequence[str], request: Request) -> _Form:
     if like:
         is_colour = tuple(like.shape[2:]) == (3,)
         dtype = like.dtype if like.dtype in _WHITES and dtype in _WHITES else dtype
-    check_image_size(folder, (*size, *[3] * is_colour))
+    check_image_size(request.location, (*size, *[3] * is_colour))
     return _Form(size, is_colour, dtype, bool(resize))
 
 

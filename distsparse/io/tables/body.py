@@ -74,7 +74,7 @@ class Body:
 
         line = self.table.first_line
         for parsed in map_ahead(lambda chunk: self._by_arrow(chunk) or chunk, chunks()):
-            if isinstance(parsed, bytes):
+            if not isinstance(parsed, tuple):
                 yield from self._by_cell(sheet.rows_in(parsed, line))
                 line += count_lines(parsed)
             else:

@@ -17,11 +17,12 @@ from distsparse.io.files import open_file
 from distsparse.io.limits import MAX_LINE_BYTES
 from distsparse.io.tables.cells import Row, is_number
 
-CHUNK_BYTES = 2**23
+CHUNK_BYTES = 2**22
 WHITESPACE = " "
 
 _DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
 _LINES_TO_SNIFF = 40
+_LINES_IN_A_CELL = 100
 
 
 class TextSheet:
@@ -59,17 +60,24 @@ class TextSheet:
                 file = io.BufferedReader(
                     pa.transcoding_input_stream(pa.input_stream(raw), self.encoding, "utf8")
                 )
-            chunk = file.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+            chunk = self._next_chunk(file).removeprefix(codecs.BOM_UTF8)
             while chunk:
-                pieces = [chunk, self._rest_of_line(file)]
-                # A quoted cell may hold line breaks. A stray quote is given up on after a while.
-                n_quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
-                while n_quotes % 2 and len(pieces) < 100:
-                    pieces.append(self._rest_of_line(file))
-                    n_quotes += pieces[-1].count(b'"')
-                self.ends_mid_line = not (pieces[-1] or chunk).endswith((b"\n", b"\r"))
-                yield b"".join(pieces)
-                chunk = file.read(CHUNK_BYTES)
+                self.ends_mid_line = not chunk.endswith((b"\n", b"\r"))
+                yield chunk
+                chunk = self._next_chunk(file)
+
+    def _next_chunk(self, file: Any) -> Any:
+        # Room for the rest of a line saves copying the chunk, which took a tenth of the time.
+        chunk = bytearray(CHUNK_BYTES + CHUNK_BYTES // 16)
+        n_read = file.readinto(memoryview(chunk)[:CHUNK_BYTES])
+        chunk[n_read:] = self._rest_of_line(file)
+        # A quoted cell may hold line breaks. A stray quote is given up on after a while.
+        n_quotes = chunk.count(b'"') if b'"' in chunk else 0
+        for _ in range(_LINES_IN_A_CELL):
+            if n_quotes % 2:
+                chunk += (line := self._rest_of_line(file))
+                n_quotes += line.count(b'"')
+        return chunk
 
     def rows(self) -> Generator[Row, None, None]:
         """Every row that is not empty."""
