@@ -9,7 +9,7 @@ Each step is reflected and drawn towards an anchor that is renewed from time to 
 iteration with restarts), which takes several times fewer steps on these linear programs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,13 +24,15 @@ from distsparse.graph.settings import Settings
 from distsparse.simd import Vector, load, maximum, minimum, splat, store
 
 _TOL = 5e-3  # The classes settle long before the objective does.
+_CHOOSING_TOL = 2e-2
 _MAX_ITER = 20_000
 _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
 _RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
 _FLOOR = 1e-3
 _FOLDS = 4
-# Multiples of the ν at which the robust model starts to overrule a lone label.
-_NU_FACTORS = {"robust": (0.7, 1.4, 2.0, 3.0), "least-squares": (0.1, 0.3, 0.6, 1.0)}
+# Multiples of the ν at which the robust model starts to overrule a lone label. Ties go to
+# the first.
+_NU_FACTORS = {"robust": (8.0, 5.0, 3.2, 2.0), "least-squares": (4.0, 2.2, 1.3, 0.7)}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def fit_framelet_model(
     indicators = labels.indicators()
     nu = settings.nu or 1.0
     if solver.model != "exact" and settings.nu is None:
-        nu = _cross_validated_nu(solver, labels, settings.seed, monitor.within("choose nu"))
+        rough = PrimalDual(graph, replace(settings, tol=_CHOOSING_TOL, max_iter=None))
+        nu = _cross_validated_nu(rough, labels, settings.seed, monitor.within("choose nu"))
 
     def solve(group: slice) -> tuple[np.ndarray, Convergence]:
         targets = indicators[:, group]
@@ -78,7 +81,7 @@ class PrimalDual:
         if self.frame.high_pass_gain(np.zeros(1))[0] > 1e-6:
             raise InputError("For clustering, every high-pass mask must be zero at frequency 0.")
         # If H's gain is at most slope·λ, then ‖D^-½ H D^-½‖ ≤ 2·slope, which bounds the steps.
-        eigenvalues = np.linspace(1e-3, 1, 1000) * graph.spectral_bound
+        eigenvalues = np.linspace(1e-3, 1, 1000) * self.frame.bound
         self.slope = float((self.frame.high_pass_gain(eigenvalues) / eigenvalues).max())
         self._mean_degree = graph.mean_degree or 1.0
         step = 1 / (2 * self.slope * np.maximum(graph.degree, 0.01 * self._mean_degree))
@@ -87,7 +90,7 @@ class PrimalDual:
             graph.per_row(each) for each in (step / balance, step * balance, graph.degree)
         ]
         self._band_weights = (0.25**self.frame.band_levels).astype(np.float32)
-        self._start = Smoother(graph.laplacian, 0.0, 1, 1e-5, self.max_iter)
+        self._start = Smoother(graph.laplacian(), 0.0, 1, 1e-5, self.max_iter)
 
     def solve(
         self, vertices: np.ndarray, weights: np.ndarray, targets: np.ndarray, monitor: Monitor

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from distsparse.compiled import kernel
 from distsparse.graph.labels import Labels, per_class
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.nearest import squared_norms
@@ -12,7 +13,7 @@ from distsparse.graph.partition import Partition
 
 _SETTLED = 2e-4  # The share of vertices that may still change class when an iteration stops.
 _KMEANS_STEPS = 20
-_SHARPEN_ROUNDS = 10
+_SHARPEN_ROUNDS = 5
 _SHARPEN_STEPS = 5
 _LAZINESS = 0.2
 
@@ -91,37 +92,35 @@ def _closeness(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def offsets_for(
-    partition: Partition, scores: np.ndarray, mass: np.ndarray, shares: np.ndarray
+    partition: Partition, scores: np.ndarray, mass: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
-    """What to add to each class's score so that it wins its share of the rows' `mass`."""
-    total = partition.reduce(mass.sum())
-    spread = partition.reduce(np.ptp(scores, axis=1).astype(float) @ mass) / total
-    offsets, steps = np.zeros(len(shares), np.float32), np.full(len(shares), 0.05 * spread)
-    direction = np.zeros(len(shares))
-    for _ in range(200):
-        won = np.bincount((scores + offsets).argmax(axis=1), mass, len(shares))
-        lack = shares * total - partition.reduce(won)
-        if np.abs(lack).max() <= max(0.5, 1e-4 * total):
+    """What to add to each class's score so that the rows that it wins weigh its size."""
+    spread = partition.reduce(np.abs(scores[:, 1] - scores[:, 0]) @ mass) / sizes.sum()
+    offsets, steps = np.zeros(len(sizes), np.float32), np.full(len(sizes), 0.02 * spread)
+    direction, slack = np.zeros(len(sizes)), np.maximum(1e-3 * sizes, 0.5)
+    for _ in range(100):
+        lack = sizes - partition.reduce(_winners(scores, offsets, mass)[1])
+        lack[np.abs(lack) <= slack] = 0
+        if not lack.any():
             break
         # Each class's step grows while it pushes one way, and halves when it overshoots.
-        steps *= np.where(np.sign(lack) * direction < 0, 0.5, 1.2)
+        turn = np.sign(lack) * direction
+        steps *= np.where(turn < 0, 0.5, np.where(turn > 0, 1.3, 1))
         direction = np.sign(lack)
         offsets += steps * direction
     return offsets
 
 
-def sharpen(
-    graph: Graph, assigned: np.ndarray, mass: np.ndarray, held: Labels, shares: np.ndarray | None
-) -> np.ndarray:
+def sharpen(graph: Graph, assigned: np.ndarray, mass: np.ndarray, held: Labels) -> np.ndarray:
     """Let each vertex take the class that prevails a few steps around it, until none changes.
 
-    Vertices of class -1 stay so.
+    Classes keep their sizes, or the small ones would wear away. Vertices of class -1 stay so.
     """
     partition, decided = graph.partition, assigned >= 0
+    sizes = partition.reduce(np.bincount(assigned[decided], mass[decided], held.n_classes))
     owned = held[partition.owns(held.vertex)]
-    rows, walk = graph.row_of[owned.vertex - partition.start], graph.walk
-    columns = np.arange(held.n_classes)[1 if held.n_classes == 2 else 0 :]
-    indicators = owned.indicators()
+    rows, walk = graph.row_of[owned.vertex - partition.start], graph.walk()
+    indicators, columns = owned.indicators(), held.columns
 
     def diffuse(group: slice) -> np.ndarray:
         width = group.stop - group.start
@@ -132,14 +131,27 @@ def sharpen(
             block, other = other, block
         return graph.unpack(block, width)
 
+    offsets = np.zeros(held.n_classes, np.float32)
     for _ in range(_SHARPEN_ROUNDS):
         votes = per_class(np.hstack(partition.map(diffuse, column_groups(len(columns)))))
-        if shares is not None:
-            votes += offsets_for(partition, votes, mass, shares)
-        before, assigned = assigned, np.where(decided, votes.argmax(axis=1), -1)
-        if (
-            partition.reduce(np.count_nonzero(assigned != before))
-            <= _SETTLED * partition.n_vertices
-        ):
+        offsets += offsets_for(partition, votes + offsets, mass, sizes)
+        before, assigned = assigned, np.where(decided, _winners(votes, offsets, mass)[0], -1)
+        if partition.reduce(np.count_nonzero(assigned != before)) <= _SETTLED * sizes.sum():
             break
     return assigned
+
+
+@kernel
+def _winners(
+    scores: np.ndarray, offsets: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best class once the offsets are added, and the mass that each class wins."""
+    winners, won = np.empty(len(scores), np.int64), np.zeros(len(offsets))
+    for row in range(len(scores)):
+        winner, best = 0, scores[row, 0] + offsets[0]
+        for column in range(1, len(offsets)):
+            score = scores[row, column] + offsets[column]
+            winner, best = (column, score) if score > best else (winner, best)
+        winners[row] = winner
+        won[winner] += mass[row]
+    return winners, won

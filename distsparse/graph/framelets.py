@@ -60,13 +60,13 @@ class Framelets:
         self.band_levels = np.repeat(np.arange(levels), len(self._high))
         # The paper's N suits level 1 only. Each level doubles the masks' argument, and the last
         # must still stay within [0, π].
-        bound = graph.spectral_bound
-        self.scale = 2.0 ** -(math.ceil(math.log2(bound / np.pi)) + levels - 1)
+        self.bound, laplacian = graph.spectral_bound(), graph.laplacian()
+        self.scale = 2.0 ** -(math.ceil(math.log2(self.bound / np.pi)) + levels - 1)
         self._banks = []
         for level in range(levels):
             masks = [*self._high, self._low] if low_pass or level < levels - 1 else self._high
             responses = [_dilated(mask, self.scale * 2**level) for mask in masks]
-            self._banks.append(FilterBank.fit(graph.laplacian, bound, responses, n_terms))
+            self._banks.append(FilterBank.fit(laplacian, self.bound, responses, n_terms))
 
     def analyze(self, block: np.ndarray, bands: np.ndarray) -> None:
         """Write the transform of `block` into the stack `bands`."""

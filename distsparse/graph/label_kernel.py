@@ -11,7 +11,7 @@ import numpy as np
 
 from distsparse.graph.chebyshev import FilterBank
 from distsparse.graph.labels import Labels
-from distsparse.graph.laplacian import Graph, column_groups
+from distsparse.graph.laplacian import Operator, column_groups
 from distsparse.graph.progress import Monitor
 
 _HELD_VALUES = 2**25  # The most values of the kernel's square root to hold at once.
@@ -25,8 +25,8 @@ class LabelKernel:
     spectrum. Being one fixed polynomial, it keeps the kernel symmetric and positive definite.
     """
 
-    def __init__(self, graph: Graph, shift: float, tol: float) -> None:
-        self.graph = graph
+    def __init__(self, laplacian: Operator, shift: float, tol: float) -> None:
+        self.graph = laplacian.graph
         rate = math.acosh(1 + shift)
         self.degree = math.ceil(math.acosh(1 / tol) / rate)
         self.error = 1 / math.cosh(self.degree * rate)
@@ -35,7 +35,7 @@ class LabelKernel:
             ripple = self.error * np.cos(self.degree * np.arccos(1 - eigenvalues))
             return (1 - ripple) / (eigenvalues + shift)
 
-        self._inverse = FilterBank.fit(graph.normalized_laplacian, 2.0, [inverse], self.degree)
+        self._inverse = FilterBank.fit(laplacian, 2.0, [inverse], self.degree)
 
     def spread(self, vertices: np.ndarray, charges: np.ndarray) -> np.ndarray:
         """The block K[:, vertices] @ charges, for up to sixteen columns."""
@@ -43,12 +43,15 @@ class LabelKernel:
         block *= self.graph.inverse_root_block
         return block
 
+    def can_hold_root(self, n_labels: int) -> bool:
+        """K = ZᵀZ. Where Z is small enough to hold, that saves half of the products."""
+        return self.graph.partition.n_vertices * n_labels <= _HELD_VALUES
+
     def between(self, vertices: np.ndarray, monitor: Monitor) -> np.ndarray:
         """K[vertices, vertices]."""
         graph, size = self.graph, len(vertices)
         groups = column_groups(size)
-        # K = ZᵀZ. Where Z is small enough to hold, that saves half of the products.
-        holds_root = graph.partition.n_vertices * size <= _HELD_VALUES
+        holds_root = self.can_hold_root(size)
         n_rows = graph.n_rows if holds_root else size
         state = monitor.begin(lambda: {"columns": np.zeros((n_rows, size), np.float32)})
         columns = state.arrays["columns"]

@@ -29,10 +29,14 @@ class Labels:
         """Leaving out a class's only label, or one of two, nearly always contradicts it."""
         return self.counts[self.class_index] >= 3
 
+    @property
+    def columns(self) -> np.ndarray:
+        """The classes that are each solved for against the rest. Of two, the second is enough."""
+        return np.arange(self.n_classes)[1 if self.n_classes == 2 else 0 :]
+
     def indicators(self) -> np.ndarray:
-        """(labels, columns): each class against the rest. Two classes need only the second."""
-        columns = np.arange(self.n_classes)[1 if self.n_classes == 2 else 0 :]
-        return (self.class_index[:, None] == columns).astype(np.float32)
+        """(labels, columns)."""
+        return (self.class_index[:, None] == self.columns).astype(np.float32)
 
     def among(self, sorted_vertices: np.ndarray) -> Self:
         """The labels of these vertices, which are numbered by their position."""

@@ -5,7 +5,6 @@ the halo. A block holds one signal, or sixteen that travel together in a vector 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -62,21 +61,14 @@ class Graph:
         bundled = (self._starts, self._columns, self._weights)
         _bundle_rows(starts, columns, weights, self._order, row_of_id, *bundled)
 
+        # An isolated vertex counts as having degree 1. The block multiplies any other.
+        self.root_degree = np.sqrt(np.where(self.degree > 0, self.degree, 1.0))
+        self.inverse_root_block = self.pack(1 / self.root_degree[:, None])
+        self.halo.exchange(self.inverse_root_block)
+
     @property
     def mean_degree(self) -> float:
         return self.volume / self.partition.n_vertices
-
-    @cached_property
-    def root_degree(self) -> np.ndarray:
-        """D^½, with 1 for an isolated vertex."""
-        return np.sqrt(np.where(self.degree > 0, self.degree, 1.0))
-
-    @cached_property
-    def inverse_root_block(self) -> np.ndarray:
-        """D^-½, as a block that multiplies any other."""
-        block = self.pack(1 / self.root_degree[:, None])
-        self.halo.exchange(block)
-        return block
 
     def zeros(self, n_columns: int, *stack: int) -> np.ndarray:
         """An empty block, or a stack of them, whose rows do not straddle cache lines."""
@@ -111,24 +103,20 @@ class Graph:
         values[owned] = block[self.row_of[vertices[owned] - self.partition.start]]
         return self.partition.reduce(values)
 
-    @cached_property
     def neighbor_sum(self) -> "Operator":
         """A."""
         return self._operator(np.zeros_like(self.degree), self._weights)
 
-    @cached_property
     def laplacian(self) -> "Operator":
         """D − A."""
         return self._operator(self.degree, -self._weights)
 
-    @cached_property
     def normalized_laplacian(self) -> "Operator":
         """I − D^-½ A D^-½, whose spectrum lies in [0, 2]."""
         factor = self.inverse_root_block.ravel()
         weights = _scale_entries(self._starts, self._columns, self._weights, -factor, factor)
         return self._operator(np.ones_like(self.degree), weights)
 
-    @cached_property
     def walk(self) -> "Operator":
         """D⁻¹A, which replaces each value by the mean of its neighbours'."""
         factor = self.per_row(self.root_degree**-2)
@@ -136,7 +124,6 @@ class Graph:
         weights = _scale_entries(*entries, factor, np.ones(self.n_rows + self._n_halo, np.float32))
         return self._operator(np.zeros_like(self.degree), weights)
 
-    @cached_property
     def spectral_bound(self) -> float:
         """An upper bound on the eigenvalues of D − A."""
         # Those of D + A are no smaller, and any positive x bounds them by max((D + A)x / x).

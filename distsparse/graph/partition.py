@@ -86,6 +86,10 @@ class Partition:
             received |= self.transport.swap({rank: messages[rank] for rank in peers}, peers)
         return [received[rank] for rank in range(self.n_partitions)]
 
+    def broadcast(self, value: Any) -> Any:
+        """The first partition's `value`."""
+        return self.all_to_all([value if self.rank == 0 else None] * self.n_partitions)[0]
+
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """Every partition's `rows`, joined in order of rank."""
         return np.concatenate(self.all_to_all([rows.copy()] * self.n_partitions))

@@ -85,7 +85,7 @@ def label_vertices(
         centres = find_centres(partition, scores[decidable])
         choices["nu"] = solved.nu
 
-    mass = decidable * (1 if copies is None else copies)
+    mass = np.where(decidable, 1.0 if copies is None else copies, 0.0)
     held = labels if settings.model == "exact" else labels[suspicion <= 0.5]
     logits = _logits(partition, scores, centres, mass, settings)
     assigned = _assign(graph, logits, mass, held, settings)
@@ -148,7 +148,8 @@ def _logits(
         if scores.shape[1] == 2:
             logits[:, 1] -= 2 * settings.threshold - 1
     if settings.class_shares is not None:
-        logits += offsets_for(partition, logits, mass, settings.class_shares)
+        sizes = settings.class_shares * partition.reduce(mass.sum())
+        logits += offsets_for(partition, logits, mass, sizes)
     return logits
 
 
@@ -158,7 +159,7 @@ def _assign(
     partition, as_in_paper = graph.partition, settings.threshold is not None
     assigned = np.where(mass > 0, logits.argmax(axis=1), -1)
     if not as_in_paper and partition.n_vertices >= _SHARPEN_FROM:
-        assigned = sharpen(graph, assigned, mass, held, settings.class_shares)
+        assigned = sharpen(graph, assigned, mass, held)
     if not as_in_paper or settings.trust_labels:
         owned = held[partition.owns(held.vertex)]
         assigned[owned.vertex - partition.start] = owned.class_index

@@ -43,8 +43,8 @@ def fit_quadratic(
 
     A view that is `compared` with others needs its surprise even if the labels are trusted.
     """
-    shift = shift_for(graph, labels)
-    kernel = LabelKernel(graph, shift, settings.tol or _KERNEL_TOL)
+    shift, laplacian = shift_for(graph, labels), graph.normalized_laplacian()
+    kernel = LabelKernel(laplacian, shift, settings.tol or _KERNEL_TOL)
     trusted = settings.trust_labels
 
     def regression_on(some: Labels) -> Regression:
@@ -60,10 +60,11 @@ def fit_quadratic(
     tolerance, surprise = 1 / (HELD * (graph.mean_degree or 1)), 0.0
     if compared or not trusted:
         # λ is a ratio of noise to signal, which a sample of the labels shows as well as all do.
-        fit = regression_on(labels[labels.sample(_SAMPLED_LABELS, settings.seed)])
+        size = _SAMPLED_LABELS if kernel.can_hold_root(_SAMPLED_LABELS) else _SAMPLED_LABELS // 2
+        fit = regression_on(labels[labels.sample(size, settings.seed)])
         tolerance, surprise = fit.tolerance, fit.surprise
     tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
-    smoother = Smoother(graph.normalized_laplacian, shift, 2, tol, max_iter)
+    smoother = Smoother(laplacian, shift, 2, tol, max_iter)
     fold = None if trusted else labels.folds(_FOLDS, settings.seed)
     solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, monitor)
     return QuadraticFit(solution, held_out, tolerance, surprise, convergence)
@@ -71,7 +72,7 @@ def fit_quadratic(
 
 def surprise_of(graph: Graph, labels: Labels) -> float:
     """How unlikely the labels are under this graph's model; see `Regression`."""
-    kernel = LabelKernel(graph, _SCREENING_SHIFT, _KERNEL_TOL)
+    kernel = LabelKernel(graph.normalized_laplacian(), _SCREENING_SHIFT, _KERNEL_TOL)
     return regress(kernel.between(labels.vertex, UNWATCHED), labels, trusted=False).surprise
 
 
@@ -85,10 +86,10 @@ def view_weights(surprises: Sequence[float]) -> np.ndarray:
 def shift_for(graph: Graph, labels: Labels) -> float:
     """ε, lowered where needed so that the labels are felt by the farthest vertex."""
     reached, image = graph.place(labels.vertex, np.ones((len(labels), 1))), graph.zeros(1)
-    owned = slice(graph.partition.n_owned)
+    owned, neighbor_sum = slice(graph.partition.n_owned), graph.neighbor_sum()
     hops = n_reached = 0
     while (count := graph.partition.reduce(np.count_nonzero(reached[owned]))) > n_reached:
-        graph.neighbor_sum.apply(reached, image, shift=1)
+        neighbor_sum.apply(reached, image, shift=1)
         np.sign(image, out=reached)
         hops, n_reached = hops + 1, count
     return min(_SHIFT, 0.5 / hops**2)

@@ -1,6 +1,7 @@
 """Choosing, on a sample, the views whose whole graphs are worth building."""
 
 import numpy as np
+from scipy import sparse
 
 from distsparse.features.blocks import Samples
 from distsparse.graph.labels import Labels
@@ -13,7 +14,8 @@ from distsparse.threads import map_in_threads
 
 _SAMPLE = 3000
 _SAMPLED_LABELS = 512
-_MOST_VIEWS = 2
+# A second view doubles the cost, so it must both count and differ from the first.
+_MOST_SHARED = 0.8
 _LEAST_RELATIVE_WEIGHT = 0.2
 
 
@@ -41,12 +43,15 @@ def choose_views(
     labels = labels[labels.sample(_SAMPLED_LABELS, seed)]
     whole = Partition.whole(sample.shape[0])
 
-    def surprise(view: View) -> float:
+    def try_out(view: View) -> tuple[sparse.csr_array, float]:
         adjacency, _ = graph_from_points(whole, view.transform(sample), seed=seed)
-        return surprise_of(Graph(whole, adjacency), labels)
+        return adjacency.sign(), surprise_of(Graph(whole, adjacency), labels)
 
-    weights = view_weights(map_in_threads(surprise, views, n_jobs))
-    best = np.argsort(-weights, kind="stable")[:_MOST_VIEWS]
-    return [
-        views[index] for index in best if weights[index] >= _LEAST_RELATIVE_WEIGHT * weights.max()
-    ]
+    edges, surprises = zip(*map_in_threads(try_out, views, n_jobs), strict=True)
+    weights = view_weights(surprises)
+    best, *others = np.argsort(-weights, kind="stable")
+    for other in others:
+        shared = (edges[best] * edges[other]).nnz / edges[best].nnz
+        if weights[other] >= _LEAST_RELATIVE_WEIGHT * weights[best] and shared <= _MOST_SHARED:
+            return [views[best], views[other]]
+    return [views[best]]

@@ -10,7 +10,7 @@ from distsparse.graph.progress import UNWATCHED
 _BLOCKS = 3
 _PICKS_PER_SOLVE = 12
 _MOST_SOLVES = 8
-_BASE_DOUBT = 0.02  # Even a confident region may hide a class that has no label.
+_BASE_DOUBT = 0.003  # Even a confident region may hide a class that has no label.
 
 
 def suggest(
@@ -24,7 +24,7 @@ def suggest(
     known = np.unique(labels.vertex)
     n = min(n, graph.partition.n_vertices - len(known))
     batch = max(_PICKS_PER_SOLVE, -(-n // _MOST_SOLVES))
-    doubt = 1 - confidence + _BASE_DOUBT
+    doubt = (1 - confidence) ** 2 + _BASE_DOUBT
     picks = np.zeros(0, np.int64)
     while len(picks) < n:
         held = np.concatenate([known, picks])
@@ -34,7 +34,7 @@ def suggest(
 
 
 def _open_signals(graph: Graph, held: np.ndarray, seed: int) -> np.ndarray:
-    smoother = Smoother(graph.normalized_laplacian, 1e-3, 1, 1e-2, 500)
+    smoother = Smoother(graph.normalized_laplacian(), 1e-3, 1, 1e-2, 500)
     stiffness, zeros = np.full((len(held), LANES), HELD), np.zeros((len(held), LANES))
 
     def draw(block: int) -> np.ndarray:

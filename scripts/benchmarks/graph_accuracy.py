@@ -29,7 +29,9 @@ def measure(name, X, truth, size, n_draws, flipped=0.0, **parameters) -> None:
         recalls.extend(100 * model.suspect_[wrong])
     show(name, errors)
     if flipped and precisions:
-        print(f"    flagged with precision {np.mean(precisions):.1f}, recall {np.mean(recalls):.1f}")
+        print(
+            f"    flagged with precision {np.mean(precisions):.1f}, recall {np.mean(recalls):.1f}"
+        )
 
 
 def small() -> None:
@@ -55,7 +57,9 @@ def paper() -> None:
     fitted = FrameletClustering(affinity="gaussian", trust_labels=True).fit(X, draw(truth, 50, 0))
     as_in_paper = {"model": "exact", "threshold": 0.5, "trust_labels": True}
     graph = fitted.affinity_matrix_
-    measure("4/9, exact, paper's graph", graph, truth, 500, 32, affinity="precomputed", **as_in_paper)
+    measure(
+        "4/9, exact, paper's graph", graph, truth, 500, 32, affinity="precomputed", **as_in_paper
+    )
 
 
 def robust() -> None:
@@ -112,7 +116,8 @@ def unequal() -> None:
             "error with 25 random labels more": error(fit(given, chance), truth, given),
             "error with 25 suggested": error(fit(given, model.suggest(25)), truth, given),
             "unlabelled class found by 25 random, %": 100.0 * (hidden in truth[chance]),
-            "unlabelled class found by 25 suggested, %": 100.0 * (hidden in truth[blind.suggest(25)]),
+            "unlabelled class found by 25 suggested, %": 100.0
+            * (hidden in truth[blind.suggest(25)]),
         }
         for name, value in outcome.items():
             results.setdefault(name, []).append(value)
