@@ -78,7 +78,9 @@ class ClassifierOptions:
         auto (the default), src, yang, tsrc-1d, tsrc-2d, tsrc, nn, nfl, ns, ncsc or
         ncsc-collaborative.
     components
-        The number of principal components to keep, or "none" for the raw values.
+        The number of components to keep, or "none" for the raw values.
+    reduction
+        How to get those components.
     shifts
         How far images shift: a radius, "all", or one of those for each axis, as in 0,2.
     penalty
@@ -86,7 +88,7 @@ class ClassifierOptions:
     constraint
         Which coefficients have a fixed sum.
     kappa
-        For ncsc, the number of samples that span a local hull.
+        For ncsc, the number of samples that span a local hull, or "all".
     occlusion
         Allow for parts of a query that are covered or corrupted.
     reject
@@ -97,10 +99,11 @@ class ClassifierOptions:
 
     method: str | None = None
     components: str | None = None
+    reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
     shifts: str | None = None
     penalty: float | None = None
     constraint: Literal["none", "affine", "per-shift"] | None = None
-    kappa: int | None = None
+    kappa: str | None = None
     occlusion: bool = False
     reject: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=1))] = None
     seed: int | None = None
@@ -110,7 +113,7 @@ class ClassifierOptions:
         given = {
             "penalty": self.penalty,
             "constraint": self.constraint,
-            "kappa": self.kappa,
+            "reduction": self.reduction,
             "occlusion": self.occlusion or None,
             "reject": self.reject,
             "random_state": self.seed,
@@ -118,6 +121,8 @@ class ClassifierOptions:
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         if self.components is not None:
             settings["n_components"] = _number_or("--components", self.components, {"none": None})
+        if self.kappa is not None:
+            settings["kappa"] = _number_or("--kappa", self.kappa, {"all": "all"})
         if self.shifts is not None:
             radii = [
                 _number_or("--shifts", part, {"all": "all"}) for part in self.shifts.split(",")

@@ -15,14 +15,15 @@ from distsparse.errors import InputError
 from distsparse.io import stores
 from distsparse.jobs.job import Job
 from distsparse.jobs.run import Submission, coordinate, prepare
+from distsparse.threads import thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
 
 logger = logging.getLogger(__name__)
 
-# A local cluster takes a few seconds to start, which a shorter job than this never wins back.
-_CORE_SECONDS_IN_THREADS = 20
+# A local cluster takes a few seconds to start, which is too much for a job shorter than this.
+_SECONDS_IN_THREADS = 10
 _CLASSES_SHOWN = 12
 
 
@@ -66,7 +67,7 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
     report = options.performance_report
     if report and not Path(report).absolute().parent.is_dir():
         raise InputError(f"The folder of {report} does not exist.")
-    if not (local or remote or report) and core_seconds < _CORE_SECONDS_IN_THREADS:
+    if not (local or remote or report) and core_seconds / thread_count(None) < _SECONDS_IN_THREADS:
         yield None
         return
 

@@ -4,6 +4,7 @@ import itertools
 import logging
 import queue
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -15,6 +16,9 @@ from distributed import Client, Future, KilledWorker, get_worker, span
 
 from distsparse.jobs.executors import POLL_SECONDS, Executor, Result, Shared, Worker, perform
 from distsparse.jobs.job import JobError
+from distsparse.jobs.lease import patience
+
+logger = logging.getLogger(__name__)
 
 # The scheduler holds this many tasks of a job at once, or four for each thread if that is more:
 # enough of a backlog for an adaptive cluster to grow by, and the same for a job of any size.
@@ -34,7 +38,7 @@ class DaskExecutor(Executor):
         self.guard: Future | None = None
 
     def workers(self) -> list[Worker]:
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        workers = self._worker_records()
         return [
             # A limit of 0 means none.
             Worker(address, worker["nthreads"], worker["memory_limit"] or 2**62)
@@ -143,6 +147,7 @@ class DaskExecutor(Executor):
         return self.client.compute(value) if dask.is_dask_collection(value) else Opaque(value)
 
     def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
+        next_look, were_paused = time.monotonic() + patience(), False
         while True:
             self.check()
             self._check_scheduler()
@@ -150,6 +155,24 @@ class DaskExecutor(Executor):
                 future = finished.get(timeout=POLL_SECONDS)
                 self._check_scheduler()
                 return future
+            if time.monotonic() > next_look:
+                next_look = time.monotonic() + patience()
+                were_paused = self._check_workers(were_paused)
+
+    def _check_workers(self, were_paused: bool) -> bool:
+        """Explain a long wait. Return whether every worker is paused for lack of memory."""
+        workers = self._worker_records()
+        if not workers:
+            logger.info("Waiting for a worker to join the cluster.")
+        are_paused = {worker["status"] for worker in workers.values()} == {"paused"}
+        if are_paused and were_paused:
+            raise JobError("Every worker is paused for lack of memory. Give each worker more.")
+        return are_paused
+
+    def _worker_records(self) -> dict[str, Any]:
+        information = self.client.scheduler_info(n_workers=-1)
+        self._check_scheduler()
+        return (information or {}).get("workers", {})
 
     def _check_scheduler(self) -> None:
         if self.client.status != "running":
@@ -187,13 +210,13 @@ def _opened(part: Any) -> Any:
 def _perform(guard: Shared | None, topic: str, *parts: Any) -> tuple[Any, float]:
     if guard is not None:
         guard.get()
-    relay, logger = _LogRelay(topic), logging.getLogger("distsparse")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(relay)
+    relay, package_log = _LogRelay(topic), logging.getLogger("distsparse")
+    package_log.setLevel(logging.INFO)
+    package_log.addHandler(relay)
     try:
         return perform(*map(_opened, parts))
     finally:
-        logger.removeHandler(relay)
+        package_log.removeHandler(relay)
 
 
 class _LogRelay(logging.Handler):

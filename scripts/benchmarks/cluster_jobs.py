@@ -34,13 +34,14 @@ def startup():
     np.savez("train.npz", images=images[rows], labels=labels[rows])
     np.savez("queries.npz", images=queries[:200])
     libraries = "import numba, sklearn.base, sklearn.utils.validation, xarray, zarr, fsspec"
+    job = "classify train.npz queries.npz"
+    untuned = "--method tsrc-2d --components 50 --penalty 0.1"
     runs = {
         "imports": lambda _: [sys.executable, "-c", libraries],
         "--help": lambda _: command("--help"),
-        "classify": lambda i: command(f"classify train.npz queries.npz -o auto{i}"),
-        "classify, tuning aside": lambda i: command(f"classify model queries.npz -o model{i}"),
+        "classify": lambda i: command(f"{job} -o auto{i}"),
+        "classify, tuning aside": lambda i: command(f"{job} -o given{i} {untuned}"),
     }
-    seconds(command("fit train.npz -o model"))
     times = {name: min(seconds(line(i)) for i in range(3)) for name, line in runs.items()}
     for name, taken in times.items():
         print(f"{name}: {taken:.2f} s, {taken / times['imports']:.2f} times the imports")

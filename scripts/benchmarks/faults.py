@@ -27,6 +27,7 @@ from distsparse.jobs.lease import latest_attempt
 
 JOBS = {
     "classify": "classify train.npz queries --components 60 --penalty 0.05 --shifts 1",
+    "regenerated": "classify train.npz few --components 60 --penalty 0.05 --shifts all",
     "cluster": "cluster points --unlabeled=-1 --partitions 2 --model exact",
 }
 
@@ -36,6 +37,7 @@ def make_inputs():
     rows = draw_per_class(labels, 300, seed=0)
     np.savez("train.npz", images=images[rows], labels=labels[rows])
     distsparse.convert(images[:16_000], "queries")
+    distsparse.convert(images[:32], "few")
     given = np.where(np.arange(12_000) < 200, labels[:12_000].astype(int), -1)
     np.savez("points.npz", X=images[:12_000, ::2, ::2].reshape(12_000, -1), y=given)
     distsparse.convert("points.npz", "points")
@@ -211,7 +213,7 @@ def main(folder, options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["classify", "cluster"])
     parser.add_argument("--faults", nargs="+", choices=[*FAULTS, "unplug_worker"])
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)

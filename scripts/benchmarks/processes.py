@@ -1,4 +1,4 @@
-"""A cluster of separate processes, as an operator starts it, for benchmarks that harm or weigh it."""
+"""A cluster of separate processes, as an operator starts it, for benchmarks to harm or weigh."""
 
 import itertools
 import os

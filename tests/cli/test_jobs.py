@@ -124,5 +124,5 @@ def test_commands_import_only_what_they_need():
 def test_the_demo_runs_both_jobs_well(run, client):  # noqa: F811
     status, out, _ = run(f"demo --scheduler {client.scheduler.address}")
     accuracies = [float(line.split()[1][:-1]) for line in out.splitlines() if "Accuracy" in line]
-    assert status == 0
+    assert (status, len(accuracies)) == (0, 2)
     assert min(accuracies) > 90

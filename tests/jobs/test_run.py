@@ -219,6 +219,20 @@ def test_a_killed_or_stalled_worker_is_survived(
     assert errors(job) == SQUARES
 
 
+def test_workers_that_stay_paused_fail_the_job(job, client, monkeypatch):
+    def set_memory_limit(limit, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = limit
+
+    monkeypatch.setenv("DISTSPARSE_TIMEOUT", "1")
+    client.run(set_memory_limit, 1e-6)
+    try:
+        wait_until(lambda: not client.cluster.scheduler.running)
+        with pytest.raises(JobError, match="paused for lack of memory"):
+            run_job(job, client=client)
+    finally:
+        client.run(set_memory_limit, 0.8)
+
+
 def test_workers_that_cannot_see_an_input_are_refused_before_any_work(job, script, client):
     # Each process has a memory file system of its own.
     stores.write_json("memory://data/table.csv", 1)
