@@ -5,6 +5,7 @@ import numpy as np
 from distsparse.compiled import kernel
 
 _LEVELS = 1024
+_SPREAD = 0.18  # Of the frame. Ink with this standard deviation fills it, with a margin.
 
 
 def equalize(images: np.ndarray) -> np.ndarray:
@@ -15,8 +16,9 @@ def equalize(images: np.ndarray) -> np.ndarray:
 
 
 def deskew(images: np.ndarray) -> np.ndarray:
-    """Centre each `(height, width)` image on its ink, and shear it so that the ink is upright.
+    """Centre each `(height, width)` image on its ink, shear the ink upright, and even its size.
 
+    Height and width move halfway, by ratio, to a common size, so a thin stroke stays thin.
     Ink is what differs from the background, which is the image's extreme nearest to its mean.
     """
     images = np.array(images, dtype=np.float64, order="C")
@@ -54,35 +56,43 @@ def _deskew(images: np.ndarray) -> None:
         if greatest == least:
             continue
         background = least if 2 * values.sum() <= (least + greatest) * len(values) else greatest
-        mass = by_row = by_column = by_row_row = by_row_column = 0.0
         for row in range(height):
-            line = line_by_column = 0.0
             for column in range(width):
-                value = ink[row + 1, column + 1] = image[row, column] - background
-                line += value
-                line_by_column += value * column
-            mass, by_row, by_row_row = mass + line, by_row + line * row, by_row_row + line * row**2
-            by_column, by_row_column = (
-                by_column + line_by_column,
-                by_row_column + line_by_column * row,
-            )
-        middle_row, middle_column = by_row / mass, by_column / mass
-        spread = by_row_row / mass - middle_row**2
-        slant = (by_row_column / mass - middle_row * middle_column) / spread if spread > 1e-6 else 0
+                ink[row + 1, column + 1] = image[row, column] - background
+        middle_y, middle_x, slant, spread_y, spread_x = _pose(ink)
+        step_y, step_x = (
+            np.sqrt(spread_y / (_SPREAD * height)),
+            np.sqrt(spread_x / (_SPREAD * width)),
+        )
 
         for row in range(height):
-            rise = row - (height - 1) / 2
-            y = min(max(middle_row + rise + 1, 0.0), height + 1.0)
-            start = middle_column + slant * rise - (width - 1) / 2 + 1
-            top, down, first = int(y), y % 1, int(np.floor(start))
-            across = start - first
+            rise = step_y * (row - (height - 1) / 2)
+            y = min(max(middle_y + rise, 0.0), height + 1.0)
+            top = int(y)
             for column in range(width):
-                value, left = background, first + column
-                if 0 <= left <= width:
-                    upper = ink[top, left] * (1 - across) + ink[top, left + 1] * across
-                    lower = ink[top + 1, left] * (1 - across) + ink[top + 1, left + 1] * across
-                    value += upper * (1 - down) + lower * down
-                image[row, column] = value
+                x = middle_x + slant * rise + step_x * (column - (width - 1) / 2)
+                x = min(max(x, 0.0), width + 1.0)
+                left = int(x)
+                upper = ink[top, left] + (x - left) * (ink[top, left + 1] - ink[top, left])
+                lower = ink[top + 1, left] + (x - left) * (
+                    ink[top + 1, left + 1] - ink[top + 1, left]
+                )
+                image[row, column] = background + upper + (y - top) * (lower - upper)
+
+
+@kernel
+def _pose(ink: np.ndarray) -> tuple[float, float, float, float, float]:
+    """The ink's centre, its slant, and its standard deviations once upright."""
+    mass = y = x = yy = xy = xx = 0.0
+    for row in range(ink.shape[0]):
+        for column in range(ink.shape[1]):
+            value = ink[row, column]
+            mass, y, x = mass + value, y + value * row, x + value * column
+            yy, xy, xx = yy + value * row**2, xy + value * row * column, xx + value * column**2
+    y, x = y / mass, x / mass
+    # A pixel's own extent adds 1/12, which keeps a single line of ink from having no spread.
+    yy, xy, xx = yy / mass - y * y + 1 / 12, xy / mass - x * y, xx / mass - x * x + 1 / 12
+    return y, x, xy / yy, np.sqrt(yy), np.sqrt(xx - xy * xy / yy)
 
 
 @kernel
