@@ -45,7 +45,9 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
     figure = new_figure(6.2)
     axes = figure.add_subplot(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
-    axes.set_xlabel(f"{method}, of {len(rows):,} of the {n_samples:,} samples", color=GREY)
+    axes.set_xlabel(
+        method + f", for {len(rows):,} of {n_samples:,} samples" * (len(rows) < n_samples)
+    )
     size = 14 if len(rows) > 300 else 40
     axes.scatter(*points.T, s=size, c=answers, linewidths=0, alpha=0.75)
     shown = tally.classes[:_CLASSES_IN_LEGEND] + [""] * bool(tally.by("label").get("", 0))

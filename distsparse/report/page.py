@@ -165,11 +165,12 @@ def _embedding_panel(inputs: Inputs, tally: Tally) -> Iterator[Panel]:
 
 
 def _suspects_panel(tally: Tally) -> Panel:
-    if not tally.n_suspects:
-        return Panel("suspects", "Suspect labels", "No given label looks wrong.")
-    note = f"{counted(tally.n_suspects, 'given label')} may be wrong; the most suspect come first."
-    table = _listing(tally.suspects, "given_label", "true_label", "suspicion", "confidence")
-    return Panel("suspects", "Suspect labels", note, table=table)
+    note = f"{counted(tally.n_suspects, 'given label')} flagged as probably wrong."
+    if tally.suspects.empty:
+        return Panel("suspects", "Suspect labels", note)
+    table = _listing(tally.suspects, "given_label", "true_label", "suspicion")
+    table["Flagged"] = np.where(tally.suspects["suspect"], "yes", "no")
+    return Panel("suspects", "Suspect labels", f"{note} These are the most doubtful.", table=table)
 
 
 def _listing(samples: pd.DataFrame, *columns: str) -> pd.DataFrame:
@@ -195,7 +196,7 @@ def _experiment_panel(cube: xr.Dataset) -> Panel:
     if len(table) > _MOST_ROWS:
         note += f" The table has the first {_MOST_ROWS:,} of {len(table):,} rows."
     table = table.head(_MOST_ROWS).rename(columns=lambda name: name.replace("_", " ").capitalize())
-    return Panel("curves", "Error by method", note, [plot_experiment(cube)], table)
+    return Panel("curves", "Results", note, [plot_experiment(cube)], table)
 
 
 def _details(attributes: Mapping[str, Any]) -> dict[str, dict[str, str]]:

@@ -16,6 +16,7 @@ CubeLike = xr.Dataset | stores.Location
 
 CONFIDENCE_EDGES = np.linspace(0, 1, 41)
 N_LISTED = 25
+_LEAST_SUSPICION = 0.02
 _SLAB = 250_000
 _PER_SAMPLE = ("label", "true_label", "given_label", "confidence", "suspicion", "suspect", "status")
 
@@ -42,7 +43,7 @@ class Tally:
     least_certain: pd.DataFrame
     most_certain: pd.DataFrame
     surest_mistakes: pd.DataFrame
-    suspects: pd.DataFrame
+    suspects: pd.DataFrame  # With the next most doubtful labels, where the suspects are few.
     n_suspects: int
 
     def by(self, column: str) -> pd.Series:
@@ -94,7 +95,9 @@ def _picks(samples: pd.DataFrame) -> list[pd.DataFrame]:
         samples.nsmallest(N_LISTED, "confidence"),
         samples[~samples["wrong"]].nlargest(N_LISTED, "confidence"),
         samples[samples["wrong"]].nlargest(N_LISTED, "confidence"),
-        samples[samples["suspect"]].nlargest(N_LISTED, "suspicion"),
+        samples[samples["suspect"] | (samples["suspicion"] > _LEAST_SUSPICION)].nlargest(
+            N_LISTED, "suspicion"
+        ),
     ]
 
 

@@ -161,7 +161,7 @@ def test_cut_text_formats_name_the_line(tmp_path):
 def test_a_store_that_lost_a_chunk_is_refused(tmp_path):
     convert(FRAME, tmp_path / "a.zarr")
     (tmp_path / "a.zarr/data/c/0/0").unlink()
-    assert "lacks 1 chunk of 'data'" in refusal(tmp_path / "a.zarr")
+    assert "lacks 1 of the 1 chunks of 'data'" in refusal(tmp_path / "a.zarr")
 
 
 def test_mismatched_arrays_and_parts_are_refused(tmp_path):

@@ -133,3 +133,40 @@ def test_bad_outputs_are_refused(tmp_path, capsys):
     assert main(["report", cube, "-o", str(tmp_path / "figure.pdf")]) == 2
     assert re.search(r"--overwrite.*must end in \.html", capsys.readouterr().err, re.DOTALL)
     assert (tmp_path / "mine.html").read_text() == "<p>Mine"
+
+
+def test_an_occlusion_shows_in_the_error_image(tmp_path):
+    random = np.random.default_rng(0)
+    faces = random.random((2, 3, 12, 12))
+    images = np.einsum("nb,cbyx->cnyx", random.random((6, 3)), faces).reshape(12, 12, 12)
+    covered = images[:1].copy()
+    covered[0, :3, :3] += 2
+    np.savez(tmp_path / "train.npz", images=images[1:], labels=[0] * 5 + [1] * 6)
+    np.savez(tmp_path / "test.npz", images=covered)
+    cube = tmp_path / "out.zarr"
+    distsparse.classify(tmp_path / "train.npz", tmp_path / "test.npz", cube, occlusion=True)
+    error = distsparse.plot_explanations(cube).axes[0].images[1].get_array()[..., 0]
+    np.testing.assert_array_equal(error > error.max() / 2, (covered != images[:1])[0])
+
+
+def test_a_clustering_has_a_map_and_lists_a_flipped_label(tmp_path, show):
+    classes = np.arange(90) % 3
+    points = np.random.default_rng(0).normal(size=(90, 5)) + 12 * np.eye(5)[classes]
+    classes[4] = 0
+    labels = np.where(np.arange(90) < 42, np.array(NAMES)[classes], "")
+    np.savez(tmp_path / "data.npz", X=points, y=labels)
+    cube = distsparse.cluster(tmp_path / "data.npz", tmp_path / "out.zarr")
+    page = show(tmp_path / "out.zarr")
+    assert page.locator("#suspects td").all_inner_texts()[:3:2] == ["4", NAMES[0]]
+    assert set(NAMES) <= set(plotted_text(page, "embedding"))
+    places = distsparse.plot_embedding(cube).axes[0].collections[0].get_offsets()
+    nearest = distsparse.nearest_neighbors(np.asarray(places), 1)[0][:, 0]
+    np.testing.assert_array_equal(nearest % 3, np.arange(90) % 3)
+    (tmp_path / "data.npz").unlink()
+    assert panels(show(tmp_path / "out.zarr")) == [
+        "classes",
+        "suspects",
+        "confidence",
+        "least-certain",
+        "job",
+    ]

@@ -6,14 +6,12 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from distsparse.errors import InputError
 from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import reading
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.formats.memory import read_xarray
 from distsparse.io.limits import check_unpacked
-from distsparse.io.names import counted
 from distsparse.io.rows import (
     ArrayRows,
     Block,
@@ -82,11 +80,7 @@ def _has_dimensions(array: zarr.Array) -> bool:
 
 
 def _read_own(group: Any, location: str) -> Contents:
-    for name, array in group.arrays():
-        if (n_missing := array.nchunks - array.nchunks_initialized) and array.size:
-            raise InputError(
-                f"{location} lacks {counted(n_missing, 'chunk')} of {name!r}. Copy it again."
-            )
+    stores.refuse_missing_chunks(group, location)
 
     def vector(name: str) -> np.ndarray | None:
         if name not in group:
