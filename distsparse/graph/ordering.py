@@ -1,7 +1,8 @@
 """Numbering the vertices so that ranges of numbers are partitions with few edges between them.
 
 Vertices are grouped in some hundreds of cells, and the small graph of the cells is halved again
-and again. The order does not depend on the number of partitions, which only cuts it into ranges.
+and again. The order does not depend on the number of partitions, which only cuts it into ranges,
+so each row of a product is summed alike however many there are.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +15,6 @@ from distsparse.errors import InputError
 from distsparse.graph.cells import fit_cells
 from distsparse.graph.nearest import closest
 from distsparse.graph.partition import Partition
-from distsparse.graph.weights import symmetrize
 
 _MOST_CELLS = 1024
 _POINTS_PER_CENTRE = 32
@@ -40,23 +40,20 @@ class Ordering:
         return moved
 
     def move_graph(self, adjacency: sparse.csr_array) -> sparse.csr_array:
-        """The new owner's rows of a symmetric adjacency, in the new numbers."""
-        if self.partition is self.before:
-            return adjacency
+        """The new owner's rows of an adjacency, in the new numbers."""
         rows = np.repeat(self.new_ids, np.diff(adjacency.indptr))
         columns = self.before.fetch(self.new_ids, adjacency.indices)
-        once = rows < columns
-        return symmetrize(self.partition, rows[once], columns[once], adjacency.data[once])
+        rows, columns, weights = self.partition.route(rows, columns, adjacency.data)
+        shape = (self.partition.n_owned, self.partition.n_vertices)
+        return sparse.csr_array((weights, (rows - self.partition.start, columns)), shape)
 
 
 def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> Ordering:
     """Order float32 points by k-means cell. Two cells are linked by the points between them."""
-    n_cells = _cell_count(partition)
+    n_cells = _cell_count(partition, 0.5)
     sample = partition.fetch(points, _draw(partition, _POINTS_PER_CENTRE * n_cells, seed))
-    first = partition.rank == 0
-    centres = _from_first(
-        partition, fit_cells(sample, n_cells, partition.n_jobs) if first else None
-    )
+    first = partition.rank == 0  # Another kind of processor might round differently.
+    centres = partition.broadcast(fit_cells(sample, n_cells, partition.n_jobs) if first else None)
     nearest = closest(points, centres, min(3, len(centres)), partition.n_jobs)
     cell = nearest[:, 0]
     links = sum(_count_links(cell, other, len(centres)) for other in nearest.T)
@@ -65,13 +62,13 @@ def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> 
 
 def order_by_edges(partition: Partition, adjacency: sparse.csr_array, seed: int = 0) -> Ordering:
     """Order a graph's vertices by cells that grow along its edges from random seeds."""
-    if partition.n_partitions == 1:
-        return Ordering(partition, partition, np.arange(partition.n_vertices))
-    seeds = _draw(partition, _cell_count(partition), seed)
+    seeds = _draw(partition, _cell_count(partition, 3), seed)
     unreached = len(seeds)  # This cell keeps the small components that have no seed.
     cell = np.full(partition.n_owned, unreached, np.int32)
     cell[seeds[partition.owns(seeds)] - partition.start] = np.flatnonzero(partition.owns(seeds))
-    neighbors, positions = np.unique(adjacency.indices, return_inverse=True)
+    is_neighbor = np.bincount(adjacency.indices, minlength=partition.n_vertices) > 0
+    neighbors = np.flatnonzero(is_neighbor)
+    positions = (np.cumsum(is_neighbor, dtype=np.int32) - 1)[adjacency.indices]
     edges = (adjacency.indptr.astype(np.int64), positions, adjacency.data)
 
     for _ in range(_MOST_VOTES):
@@ -147,7 +144,7 @@ def _by_cell(partition: Partition, cell: np.ndarray, links: np.ndarray) -> Order
     # Summed as sparse matrices, the links stay small however many partitions send theirs.
     shares = partition.all_to_all([sparse.csr_array(links)] + [None] * (partition.n_partitions - 1))
     first = partition.rank == 0
-    order = _from_first(partition, order_cells(sum(shares).toarray(), sizes) if first else None)
+    order = partition.broadcast(order_cells(sum(shares).toarray(), sizes) if first else None)
 
     borders = np.cumsum([0, *sizes[order]])
     starts = np.zeros(len(sizes), np.int64)
@@ -172,18 +169,13 @@ def _cut(borders: np.ndarray, partition: Partition) -> np.ndarray:
     return np.where(np.abs(nearest - even) <= 0.03 * even[1], nearest, even)
 
 
-def _cell_count(partition: Partition) -> int:
-    return int(np.clip(partition.n_vertices**0.5 / 2, 1, _MOST_CELLS))
+def _cell_count(partition: Partition, factor: float) -> int:
+    return int(np.clip(factor * partition.n_vertices**0.5, 1, _MOST_CELLS))
 
 
 def _draw(partition: Partition, size: int, seed: int) -> np.ndarray:
     size = min(size, partition.n_vertices)
     return np.random.default_rng(seed).choice(partition.n_vertices, size, replace=False)
-
-
-def _from_first(partition: Partition, value: np.ndarray | None) -> np.ndarray:
-    """What the first partition computed. Another kind of processor might round differently."""
-    return partition.all_to_all([value] * partition.n_partitions)[0]
 
 
 def _count_links(near: np.ndarray, far: np.ndarray, n_cells: int) -> np.ndarray:

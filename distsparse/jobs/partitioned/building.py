@@ -119,7 +119,7 @@ class FromFeatures:
         if distinct.rank == 0:
             sample = (stack(parts), labels.among(chosen), distinct.n_vertices)
             views = choose_views(*sample, self.affinity, self.seed, distinct.n_jobs)
-        return distinct.all_to_all([views] * distinct.n_partitions)[0]
+        return distinct.broadcast(views)
 
 
 @dataclass(frozen=True)
@@ -232,7 +232,7 @@ class _GraphWriter:
         self, work: str, samples: Partition, ordering: Ordering, views: list[str], link: Link
     ) -> None:
         self._samples, self._ordering, self._views, self._link = samples, ordering, views, link
-        self._name = samples.all_to_all([f"graph-{uuid.uuid4().hex}"] * samples.n_partitions)[0]
+        self._name = samples.broadcast(f"graph-{uuid.uuid4().hex}")
         self._graphs = SavedGraphs(f"{work}/{self._name}", samples.rank, len(views))
         self._entries = np.zeros(2, np.int64)
         self._n_saved = 0

@@ -105,8 +105,7 @@ class Checkpoints:
         self._folder, self._partition, self._interval = folder, partition, interval
         self._began: dict[str, float] = {}
         self._seconds_to_save = 0.0
-        listing = stores.list_names(folder) if partition.rank == 0 else []
-        names = partition.all_to_all([listing] * partition.n_partitions)[0]
+        names = partition.broadcast(stores.list_names(folder) if partition.rank == 0 else None)
         written = Counter(tuple(name.split(".")[:2]) for name in names if name.endswith(".npz"))
         whole = [
             (int(step), solve)

@@ -1,0 +1,198 @@
+"""Clustering over partitions: growth to two million points, speed-up, and the cost of exchange.
+
+    python scripts/benchmarks/partitioned_graphs.py scale FOLDER 200000 2000000
+    python scripts/benchmarks/partitioned_graphs.py scale FOLDER 2000000 --exact-steps 50
+    python scripts/benchmarks/partitioned_graphs.py admm FOLDER 500000
+    python scripts/benchmarks/partitioned_graphs.py exchange
+    python scripts/benchmarks/partitioned_graphs.py halos 2000000
+
+FOLDER keeps the generated data between runs. Peak memory is read from Linux's /proc.
+"""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+import numpy as np
+from curved_classes import curved_classes, write_curved_classes
+from distributed import Client, get_task_stream
+
+import distsparse
+from distsparse.graph.ordering import order_by_edges, order_by_points
+from distsparse.graph.partition import Partition, run_partitioned
+from distsparse.graph.weights import graph_from_points
+from distsparse.jobs.clusters import local_cluster
+from distsparse.jobs.job import Job
+from distsparse.jobs.partitioned.teams import run_team
+from distsparse.jobs.run import Run, run_job
+
+N_LABELS = 1000
+
+app = cyclopts.App()
+
+
+@app.command
+def scale(folder: Path, *sizes: int, exact_steps: int | None = None) -> None:
+    """From zarr to labels on two workers of 3 GB, by default or by steps of the exact model."""
+    seconds = []
+    for size in sizes:
+        with warm_cluster(folder, 2) as client:
+            seconds.append(measure(client, folder, size, **exact_model(exact_steps))["total"])
+            workers = ", ".join(f"{peak:.2f}" for peak in client.run(peak_gigabytes).values())
+            print(f"  peak GB: workers {workers}; client and scheduler {peak_gigabytes():.2f}")
+    print(f"Time of the last size over the first: {seconds[-1] / seconds[0]:.1f}")
+
+
+@app.command
+def admm(folder: Path, size: int, *, steps: int = 200) -> None:
+    """The exact model on one worker and on two."""
+    seconds = []
+    for n_workers in (1, 2):
+        with warm_cluster(folder, n_workers) as client:
+            seconds.append(measure(client, folder, size, **exact_model(steps)))
+    for stage in ("build", "solve", "total"):
+        print(f"Two workers over one, {stage}: {seconds[0][stage] / seconds[1][stage]:.2f}")
+
+
+@app.command
+def exchange() -> None:
+    """The time for two workers to send each other one message."""
+    with local_cluster(2) as client, tempfile.TemporaryDirectory() as folder:
+        run_job(ExchangeJob(output=f"{folder}/out.zarr"), client=client)
+
+
+@app.command
+def halos(size: int, *, given: bool = False) -> None:
+    """The cut and the halos of one graph, ordered by its points or, as if `given`, by its edges."""
+    points, whole = curved_classes(size)[0], Partition.whole(size, n_jobs=None)
+    if not given:
+        points = order_by_points(whole, points).move(points)
+    adjacency, _ = graph_from_points(whole, points)
+    if given:
+        found = run_partitioned(
+            [0, size // 2, size],
+            lambda part: order_by_edges(part, adjacency[part.start : part.stop]).new_ids,
+        )
+        order = np.argsort(np.concatenate(found))
+        adjacency = adjacency[order][:, order]
+    print(f"{adjacency.nnz / size:.1f} entries a vertex")
+    for n_partitions in (2, 4, 16, 100):
+        bounds = np.arange(n_partitions + 1) * size // n_partitions
+        cut, halo, peers = [], [], []
+        for start, stop in pairwise(bounds):
+            columns = adjacency[start:stop].indices
+            outside = columns[(columns < start) | (columns >= stop)]
+            cut.append(len(outside))
+            halo.append(len(np.unique(outside)))
+            peers.append(len(np.unique(np.searchsorted(bounds, outside, "right"))))
+        print(
+            f"{n_partitions} partitions: cut {sum(cut) / adjacency.nnz:.1%}; largest halo "
+            f"{max(halo) * n_partitions / size:.2f} of a partition; at most {max(peers)} peers"
+        )
+
+
+def exact_model(steps: int | None) -> dict[str, Any]:
+    if steps is None:
+        return {}
+    return {"model": "exact", "trust_labels": True, "max_iter": steps, "tol": 1e-9}
+
+
+@contextmanager
+def warm_cluster(folder: Path, n_workers: int) -> Iterator[Client]:
+    """Workers that have imported the libraries and loaded the kernels."""
+    with local_cluster(n_workers, memory_limit="3GB") as client:
+        data, _ = data_set(folder, 10_000)
+        with tempfile.TemporaryDirectory(dir=folder) as output:
+            options = {"partitions": n_workers, "model": "exact", "max_iter": 2}
+            distsparse.cluster(data, output, unlabeled=-1, client=client, **options)
+        yield client
+
+
+def data_set(folder: Path, size: int) -> tuple[Path, np.ndarray]:
+    data, truth = folder / f"points-{size}.zarr", folder / f"truth-{size}.npy"
+    if not truth.exists():
+        np.save(truth, write_curved_classes(str(data), size, N_LABELS))
+    return data, np.load(truth)
+
+
+def measure(client: Client, folder: Path, size: int, **settings: Any) -> dict[str, float]:
+    """Run one job and print its figures. Return the seconds of each stage and of the whole."""
+    data, truth = data_set(folder, size)
+    workers, before = client.nthreads().keys(), activities(client)
+    with tempfile.TemporaryDirectory(dir=folder) as output, get_task_stream(client) as stream:
+        began = time.perf_counter()
+        cube = distsparse.cluster(data, output, unlabeled=-1, client=client, **settings)
+        seconds = {"total": time.perf_counter() - began}
+        error = np.mean((cube["label"].to_numpy() != truth)[N_LABELS:])
+    for task in stream.data:
+        stage, (*_, times) = str(task["key"]).strip("('").partition("-")[0], task["startstops"]
+        seconds[stage] = max(seconds.get(stage, 0), times["stop"] - times["start"])
+    choices = cube.attrs["choices"]
+    print(
+        f"{size:,} points in {choices['partitions']} partitions: {seconds['total']:.1f} s (graph "
+        f"{seconds['build']:.1f}, solve {seconds['solve']:.1f}); error {error:.3%}; recall "
+        f"{choices['neighbor_recall']:.3f}; cut {choices['edge_cut']:.1%}\n"
+        f"  views {choices['views']}; {choices['n_iter']} steps; residuals {choices['residuals']}; "
+        f"{len(workers - client.nthreads().keys())} workers lost"
+    )
+    spent = (activities(client) - before).most_common(8)
+    print("  core-seconds:", ", ".join(f"{name} {value:.1f}" for name, value in spent), flush=True)
+    return seconds
+
+
+def activities(client: Client) -> Counter[str]:
+    """Dask's fine performance metrics, by stage and activity."""
+    time.sleep(1)  # They travel with the heartbeats.
+    totals: Counter[str] = Counter()
+    for key, value in client.cluster.scheduler.cumulative_worker_metrics.items():
+        if key[0] == "execute" and key[-1] == "seconds":
+            totals[f"{key[-3].partition('-')[0]}/{key[-2]}"] += value
+    return totals
+
+
+def peak_gigabytes() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExchangeJob(Job):
+    kind = "clustering"
+
+    def inputs(self) -> dict:
+        return {}
+
+    def parameters(self) -> dict:
+        return {}
+
+    def check(self) -> float:
+        return 0
+
+    def execute(self, run: Run) -> dict:
+        for n_bytes, seconds in run_team(run, "exchange", time_swaps, np.arange(3), 0).items():
+            print(
+                f"{n_bytes:>10,} bytes: {1e3 * seconds:.2f} ms, {n_bytes / seconds / 1e9:.2f} GB/s"
+            )
+        return {}
+
+
+def time_swaps(partition: Partition) -> dict[int, float]:
+    medians = {}
+    for n_bytes in (8, 8_000, 1_000_000, 16_000_000):
+        message, seconds = np.ones(n_bytes, np.uint8), []
+        for _ in range(30 if n_bytes > 1e6 else 300):
+            began = time.perf_counter()
+            partition.all_to_all([message] * 2)
+            seconds.append(time.perf_counter() - began)
+        medians[n_bytes] = float(np.median(seconds))
+    return medians
+
+
+if __name__ == "__main__":
+    app()
