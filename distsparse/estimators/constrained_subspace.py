@@ -14,7 +14,8 @@ from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.features.blocks import Samples
-from distsparse.features.mapping import FeatureMap, Recipe, fit_feature_map
+from distsparse.features.embeddings import REDUCTIONS, fit_reduction
+from distsparse.features.mapping import FeatureMap, Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         "auto" takes the whole span, provided that every class has fewer samples than features.
     n_components : int, optional
         The components to keep. By default the raw values are used.
+    reduction : "pca", "mds", "eigenmaps" or "rs", optional
+        How to find them; see `Reduction`. By default they are principal components.
     normalize : None (default), "unit" or "auto"
         As for `SparseRepresentationClassifier`.
     reject : float, optional
@@ -60,6 +63,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         "kappa": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto", "all"})],
         "form": [StrOptions(set(FORMS))],
         "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "reduction": [StrOptions(set(REDUCTIONS)), None],
         "normalize": [StrOptions({"auto", "unit"}), None],
         "reject": [Interval(Real, 0, 1, closed="left"), None],
         "n_jobs": [Integral, None],
@@ -72,6 +76,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         form: str = "class-wise",
         *,
         n_components: int | None = None,
+        reduction: str | None = None,
         normalize: str | None = None,
         reject: float | None = None,
         n_jobs: int | None = None,
@@ -80,6 +85,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         self.kappa = kappa
         self.form = form
         self.n_components = n_components
+        self.reduction = reduction
         self.normalize = normalize
         self.reject = reject
         self.n_jobs = n_jobs
@@ -109,7 +115,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         normalize: Any = "lift" if self.normalize == "auto" else self.normalize
         seed = self.random_state or 0
         recipe = Recipe(n_components=self.n_components, normalize=normalize)
-        feature_map = fit_feature_map(samples, recipe, (), seed)
+        feature_map = fit_reduction(samples, classes, self.reduction, recipe, seed=seed)
         if self.kappa == "auto":
             kappas = candidate_kappas(classes, feature_map.n_features, self.form)
         else:

@@ -1,0 +1,38 @@
+"""What the commands that run experiments print and draw."""
+
+import logging
+import math
+
+from distsparse.cli.options import RunOptions
+from distsparse.cli.running import run_command
+from distsparse.errors import InputError
+from distsparse.experiments.job import ExperimentJob
+from distsparse.io.cubes import open_cube
+from distsparse.report.experiments import experiment_table
+from distsparse.report.page import write_report
+
+logger = logging.getLogger(__name__)
+
+_PLOT_FORMATS = (".png", ".pdf", ".svg", ".html")
+_COLUMNS = {"error": "error %", "standard_error": "±", "paper": "paper %"}
+
+
+def run_experiment(job: ExperimentJob, plot: str | None, running: RunOptions) -> bool:
+    """Run `job`, print its table and save its plot. Return False if it was left running."""
+    plot = plot or f"{job.output.removesuffix('.zarr')}.png"
+    if not plot.lower().endswith(_PLOT_FORMATS):
+        raise InputError(f"--plot must end in {', '.join(_PLOT_FORMATS)}; got {plot}.")
+    if not run_command(job, running):
+        return False
+    cube = open_cube(job.output)
+    table = experiment_table(cube)
+    order = [name for name in (*_COLUMNS, "rounds", "seconds") if name in table]
+    print(cube.attrs["title"])
+    print(table[order].rename(columns=_COLUMNS).to_string(float_format=_number, na_rep=""))
+    write_report(cube, plot)
+    logger.info("The plot is in %s.", plot)
+    return True
+
+
+def _number(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.2f}"

@@ -1,0 +1,192 @@
+"""Comparing methods on a user's own labelled data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.estimators.methods import METHODS, make_classifier
+from distsparse.estimators.validation import shifted_shape
+from distsparse.experiments import methods as ways
+from distsparse.experiments.job import ExperimentJob, check_count, chosen_methods, classes_of
+from distsparse.experiments.trials import Protocol, draw_per_class
+from distsparse.features.embeddings import check_reduction
+from distsparse.graph.settings import MODELS
+from distsparse.io import cubes, stores
+from distsparse.io.datasets import open_dataset
+from distsparse.io.options import ReadOptions
+from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
+from distsparse.jobs.job import Source, locate
+from distsparse.jobs.run import run_job
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+DEFAULT_METHODS = ("auto", "knn", "svm")
+
+_AVAILABLE = {
+    **{name: partial(ways.classifier, method=name) for name in METHODS},
+    **{name: partial(ways.clustering, model=name) for name in MODELS},
+    **{name: partial(ways.baseline, method=name) for name in ("knn", "svm")},
+}
+
+
+def evaluate(
+    data: Source,
+    output: stores.Location,
+    *,
+    methods: str | Sequence[str] = DEFAULT_METHODS,
+    train_per_class: int | Sequence[int] | None = None,
+    rounds: int = 10,
+    queries_per_class: int | None = None,
+    reduction: str | None = None,
+    n_components: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    client: "Client | None" = None,
+    **reading: Any,
+) -> xr.Dataset:
+    """Compare methods on the same random splits of `data`, and return the cube of their errors.
+
+    Everything, features included, is fitted anew in each round.
+
+    Parameters
+    ----------
+    data
+        Labelled data. Samples without a label are left out.
+    output
+        A path or URL. The same comparison resumes there.
+    methods
+        Methods of `make_classifier`; models of `FrameletClustering`, which see the queries too,
+        without their labels; and the baselines "knn" and "svm".
+    train_per_class
+        The training samples of each class, one number or several. The default is half of the
+        smallest class.
+    rounds
+        The random splits for each of those.
+    queries_per_class
+        The most queries of each class. By default all the other samples are queries.
+    reduction, n_components
+        A reduction for every method, as `Reduction` names them, and its size.
+    seed
+        It decides every split, wherever the rounds run.
+    overwrite
+        Whether to replace another job's result at `output`.
+    client
+        The Dask client to run on. The default is the current one or, with none, threads.
+    **reading
+        The fields of `ReadOptions`.
+    """
+    job = EvaluateJob(
+        data=locate(data),
+        output=stores.absolute(output),
+        options=ReadOptions(**reading),
+        methods=methods,
+        train_per_class=train_per_class,
+        rounds=rounds,
+        queries_per_class=queries_per_class,
+        reduction=reduction,
+        n_components=n_components,
+        seed=seed,
+    )
+    run_job(job, client=client, overwrite=overwrite)
+    return cubes.open_cube(output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateJob(ExperimentJob):
+    """The arguments of `evaluate`."""
+
+    data: Source
+    methods: str | Sequence[str] = DEFAULT_METHODS
+    train_per_class: int | Sequence[int] | None = None
+    rounds: int = 10
+    queries_per_class: int | None = None
+    reduction: str | None = None
+    n_components: int | None = None
+
+    def inputs(self) -> dict[str, Source]:
+        return {"data": self.data}
+
+    def parameters(self) -> dict[str, Any]:
+        return {
+            "methods": list(chosen_methods(self.methods, _AVAILABLE)),
+            "train_per_class": self._given_sizes(),
+            "rounds": self.rounds,
+            "queries_per_class": self.queries_per_class,
+            "seed": self.seed,
+            **self._features(),
+        }
+
+    @cached_property
+    def datasets(self) -> Mapping[str, xr.Dataset]:
+        dataset = open_dataset(self.data, self.options, role="train")
+        samples = rows_source(dataset)
+        if self.options.on_invalid == "refuse":
+            refuse_invalid(dataset)
+        elif samples.dtype.kind == "f":
+            invalid = np.concatenate([invalid_rows(block) for block in samples.blocks()])
+            dataset = dataset.assign(labeled=dataset["labeled"] & ~invalid)
+        return {"data": dataset}
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        check_count("rounds", self.rounds)
+        check_reduction(self.reduction)
+        for name in ("queries_per_class", "n_components"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), most=10**9)
+        sizes = self._sizes()
+        return Protocol(
+            title="Error by method",
+            axis="train_per_class",
+            settings=sizes,
+            rounds=[self.rounds] * len(sizes),
+            draw=partial(draw_per_class, n_test=self.queries_per_class),
+            methods={
+                name: partial(method, **self._features(), **self._shifts(name))
+                for name, method in chosen_methods(self.methods, _AVAILABLE).items()
+            },
+        )
+
+    def _features(self) -> dict[str, Any]:
+        given = {"reduction": self.reduction, "n_components": self.n_components}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _shifts(self, method: str) -> dict[str, Any]:
+        """The axes that shift, for a method that takes them."""
+        if method not in METHODS or "shifts" not in make_classifier(method).get_params():
+            return {}
+        sample_shape = self.datasets["data"]["data"].shape[1:]
+        # Signals and volumes shift only if --image-shape says so.
+        shape = shifted_shape(sample_shape, None) or (self.options.image_shape and sample_shape)
+        if method.startswith("tsrc") and not shape:
+            raise InputError(
+                f"{method} shifts images, and these samples have no shape. "
+                "Give --image-shape, or leave the method out."
+            )
+        return {"image_shape": shape or None}
+
+    def _given_sizes(self) -> list[int]:
+        sizes = [] if self.train_per_class is None else np.ravel(self.train_per_class).tolist()
+        for size in sizes:
+            check_count("train_per_class", size, most=10**9)
+        return sorted(set(sizes))
+
+    def _sizes(self) -> list[int]:
+        names, classes = classes_of(self.datasets["data"])
+        counts = np.bincount(classes[classes >= 0])
+        if len(counts) < 2:
+            raise InputError("The valid samples are of fewer than two classes.")
+        sizes = self._given_sizes() or [max(1, int(counts.min()) // 2)]
+        if sizes[-1] >= counts.min():
+            raise InputError(
+                f"The class {names[counts.argmin()].item()!r} has only {counts.min()} labelled, so "
+                f"training on {sizes[-1]} of each class leaves it no query. Lower "
+                "--train-per-class, or leave that class out of the data."
+            )
+        return sizes
