@@ -23,6 +23,7 @@ from distsparse.estimators.graph_inputs import (
 )
 from distsparse.estimators.validation import validate_samples
 from distsparse.features.blocks import Samples
+from distsparse.features.embeddings import check_reduction
 from distsparse.graph.duplicates import distinct_rows
 from distsparse.graph.extension import Embedding
 from distsparse.graph.framelets import Family, masks_of
@@ -53,6 +54,8 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
     trust_labels : hold the given labels fixed and do not audit them, which is faster.
     unlabeled : the mark of a sample without a label. NaN, None and "" always are.
     n_neighbors : default 20 for "auto" and 10 for "gaussian".
+    reduction, n_components : reduce the features first; see `Reduction`. It is fitted on up to
+        3,000 samples.
     family, levels, n_terms : the frame of the paper's models; see `GraphFramelet`.
     nu : the weight of smoothness in the robust and least-squares models. By default it is
         cross-validated on the labels.
@@ -86,6 +89,8 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         unlabeled: Any = -1,
         *,
         n_neighbors: int | None = None,
+        reduction: str | None = None,
+        n_components: int | None = None,
         family: Family = "haar",
         levels: int = 1,
         n_terms: int = 8,
@@ -102,6 +107,8 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         self.trust_labels = trust_labels
         self.unlabeled = unlabeled
         self.n_neighbors = n_neighbors
+        self.reduction = reduction
+        self.n_components = n_components
         self.family = family
         self.levels = levels
         self.n_terms = n_terms
@@ -176,13 +183,17 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
                 raise InputError(f"{name} must be one of {list(allowed)}; got {value!r}.")
         check_count("levels", self.levels)
         check_count("n_terms", self.n_terms, least=2)
-        for name in ("n_neighbors", "max_iter"):
+        for name in ("n_neighbors", "n_components", "max_iter"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         for name, limit in (("nu", np.inf), ("threshold", 1), ("tol", 1)):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < limit):
                 raise InputError(f"{name} must be above 0 and below {limit}; got {value!r}.")
+        check_reduction(self.reduction)
+        if self.affinity == "precomputed" and (self.reduction or self.n_components):
+            raise InputError("A given graph has no features to reduce. Leave out the reduction.")
+        check_count("random_state", self._seed, least=0)
         masks_of(self.family)
         return Settings(
             model=self.model,
@@ -219,7 +230,9 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         """Build a graph per view on the distinct rows `first`, and label their vertices."""
         seed, rows = settings.seed, sample_rows(len(first), self._labels, settings.seed)
         sample = (X[first[rows]], self._labels.among(rows))
-        views = choose_views(*sample, len(first), self.affinity, seed, self.n_jobs)
+        views = choose_views(
+            *sample, len(first), self.affinity, seed, self.n_jobs, self.reduction, self.n_components
+        )
         points = [view.transform(X, self.n_jobs)[first] for view in views]
         adjacencies, recalls = zip(
             *(

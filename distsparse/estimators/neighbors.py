@@ -4,10 +4,11 @@ import logging
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from distsparse.errors import InputError
 from distsparse.estimators.graph_inputs import check_count
+from distsparse.estimators.validation import as_samples
+from distsparse.features.blocks import dense, read_flat
 from distsparse.graph import cells
 from distsparse.graph.nearest import TREE_DIMENSIONS, exact_neighbors, ranked, standardized
 from distsparse.graph.partition import Partition
@@ -35,7 +36,8 @@ def nearest_neighbors(
     -------
     indices, distances : each (samples, k). Distances are exact in either case.
     """
-    points = check_array(X, dtype=[np.float64, np.float32], order="C")
+    samples = dense(read_flat(as_samples(X), slice(None)))
+    points = np.ascontiguousarray(samples, np.result_type(samples.dtype, np.float32))
     check_count("k", k)
     if k >= len(points):
         raise InputError(

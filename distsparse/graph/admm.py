@@ -29,10 +29,10 @@ _MAX_ITER = 20_000
 _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
 _RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
 _FLOOR = 1e-3
-_FOLDS = 4
+_FOLDS = 3
 # Multiples of the ν at which the robust model starts to overrule a lone label. Ties go to
-# the first.
-_NU_FACTORS = {"robust": (8.0, 5.0, 3.2, 2.0), "least-squares": (4.0, 2.2, 1.3, 0.7)}
+# the first, and the last is for labels that are too few to judge by.
+_NU_FACTORS = {"robust": (8.0, 5.0, 3.2, 2.0, 0.5), "least-squares": (4.0, 2.2, 1.3, 0.7, 0.05)}
 
 
 @dataclass(frozen=True)
@@ -188,6 +188,8 @@ def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: 
     """The ν that best predicts held-out labels. Folds, values and classes are all columns."""
     graph, indicators = solver.graph, labels.indicators()
     candidates = np.array(_NU_FACTORS[solver.model]) / (2 * solver.slope * (graph.mean_degree or 1))
+    if not labels.checkable.any():
+        return float(candidates[-1])
     fold = labels.folds(_FOLDS, seed)
     shape = (len(candidates), _FOLDS, indicators.shape[1])
     held_out = np.zeros((len(candidates), *indicators.shape))

@@ -1,9 +1,13 @@
 """Choosing, on a sample, the views whose whole graphs are worth building."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from distsparse.features.blocks import Samples
+from distsparse.features.embeddings import fit_reduction
+from distsparse.features.mapping import Recipe
 from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.partition import Partition
@@ -33,8 +37,20 @@ def choose_views(
     affinity: str = "auto",
     seed: int = 0,
     n_jobs: int | None = 1,
+    reduction: str | None = None,
+    n_components: int | None = None,
 ) -> list[View]:
-    """The views to use for `n_rows` rows, given a `sample` of them and its `labels`."""
+    """The views to use for `n_rows` rows, given a `sample` of them and its `labels`.
+
+    With a `reduction`, or `n_components` alone for PCA, they are views of the reduced features.
+    """
+    if reduction or n_components:
+        classes = np.full(sample.shape[0], -1)
+        classes[labels.vertex] = labels.class_index
+        recipe = Recipe(n_components=n_components, normalize=None)
+        reduced = fit_reduction(sample, classes, reduction or "pca", recipe, seed=seed)
+        views = choose_views(reduced.transform(sample), labels, n_rows, affinity, seed, n_jobs)
+        return [replace(view, reduction=reduced) for view in views]
     if affinity == "gaussian":
         return [plain_view(sample, seed)]
     views = fit_views(sample, seed, n_jobs)

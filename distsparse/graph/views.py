@@ -12,6 +12,7 @@ from scipy import sparse
 
 from distsparse.features.blocks import Samples, dense, flat_blocks, read_flat, width_of
 from distsparse.features.images import deskew
+from distsparse.features.mapping import FeatureMap
 from distsparse.features.reduction import moments, principal_components
 from distsparse.threads import map_in_threads
 
@@ -55,7 +56,10 @@ class Preparation:
 
 @dataclass(frozen=True)
 class View:
-    """x ↦ ((prepare(x) − mean)·gains) @ basis, at unit length if `spherical`."""
+    """x ↦ ((prepare(x) − mean)·gains) @ basis, at unit length if `spherical`.
+
+    A `reduction` that the user asked for comes before all of that.
+    """
 
     name: str
     prepare: Preparation
@@ -63,9 +67,12 @@ class View:
     gains: np.ndarray
     basis: np.ndarray | None = None
     spherical: bool = False
+    reduction: FeatureMap | None = None
 
     def transform(self, samples: Samples, n_jobs: int | None = 1) -> np.ndarray:
         """Float32 points. A sparse input is never made dense as a whole."""
+        if self.reduction is not None:
+            samples = self.reduction.transform(samples)
         width = len(self.mean) if self.basis is None else self.basis.shape[1]
         points = np.empty((samples.shape[0], width), np.float32)
         step = max(_BLOCK_VALUES // len(self.mean), 128)
