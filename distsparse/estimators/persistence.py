@@ -16,12 +16,21 @@ from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.estimators.methods import METHODS
 from distsparse.features.blocks import Samples, read_flat, row_slices, width_of
+from distsparse.features.eigenmaps import Eigenmap
+from distsparse.features.embeddings import EigenmapFeatures
 from distsparse.features.mapping import FeatureMap, Recipe
 from distsparse.io.stores import Location, new_store, open_store, refuse_missing_chunks
 from distsparse.threads import map_in_threads
 
 _SAMPLES_IN_MEMORY = 2**28  # Bytes. A model with more reads its samples as it needs them.
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}  # So that a missing one is a sign of damage.
+_EIGENMAP = {
+    "landmarks": ["landmark", "component"],
+    "coordinates": ["landmark", "eigenvector"],
+    "eigenvalues": ["eigenvector"],
+    "bandwidth": [],
+    "n_neighbors": [],
+}
 _CSR = {"data": "nonzero", "indices": "nonzero", "indptr": "sample_edge"}
 
 
@@ -75,6 +84,10 @@ def write_model(estimator: ResidualClassifier, group: zarr.Group) -> None:
     _write(group, "gains", feature_map.gains, ["value"])
     if feature_map.projection is not None:
         _write(group, "projection", feature_map.projection, ["value", "component"])
+    if isinstance(feature_map, EigenmapFeatures):
+        for name, dimensions in _EIGENMAP.items():
+            values = np.asarray(getattr(feature_map.eigenmap, name))
+            _write(group, f"eigenmap_{name}", values, dimensions)
     if hasattr(estimator, "feature_names_in_"):
         _write(group, "value_name", estimator.feature_names_in_, ["value"])
     _write_samples(group, training.samples)
@@ -106,6 +119,9 @@ def read_model(group: Any) -> Any:
         gains=group["gains"][:],
         projection=group["projection"][:] if "projection" in group else None,
     )
+    if "eigenmap_landmarks" in group:
+        eigenmap = Eigenmap(**{name: group[f"eigenmap_{name}"][()] for name in _EIGENMAP})
+        feature_map = EigenmapFeatures(**vars(feature_map), eigenmap=eigenmap)
     training = Training(
         samples=_read_samples(group),
         classes=group["sample_class"][:],

@@ -18,7 +18,8 @@ from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.estimators.validation import shifted_shape
 from distsparse.features.blocks import Samples, dense, read_flat, width_of
-from distsparse.features.mapping import Recipe, fit_feature_map
+from distsparse.features.embeddings import REDUCTIONS, fit_reduction
+from distsparse.features.mapping import Recipe
 from distsparse.features.shifts import Shifts
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ class SparseRepresentationClassifier(ResidualClassifier):
         The radius of the circular shifts. "auto" is 1 where the samples have a shape.
     n_components : int, None or "auto"
         The principal components to keep. None keeps the raw values.
+    reduction : "pca", "mds", "eigenmaps" or "rs", optional
+        Find the components in this way; see `Reduction`, whose sizes stand in for None.
     image_shape : tuple of int, optional
         The axes that shift: one for signals, three for volumes. Any further axes are channels.
         Input of shape (samples, height, width) needs none.
@@ -79,6 +82,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         "n_components": [Interval(Integral, 1, None, closed="left"), None, _AUTO],
         "normalize": [StrOptions({"auto", "unit"}), None],
         **{name: ["boolean", _AUTO] for name in ("standardize", "whiten", "equalize", "deskew")},
+        "reduction": [StrOptions(set(REDUCTIONS)), None],
         "occlusion": ["boolean"],
         "reject": [Interval(Real, 0, 1, closed="left"), None],
         "n_jobs": [Integral, None],
@@ -94,6 +98,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         image_shape: Any = None,
         normalize: str | None = "auto",
         *,
+        reduction: str | None = None,
         standardize: bool | str = "auto",
         whiten: bool | str = "auto",
         equalize: bool | str = "auto",
@@ -109,6 +114,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         self.n_components = n_components
         self.image_shape = image_shape
         self.normalize = normalize
+        self.reduction = reduction
         self.standardize = standardize
         self.whiten = whiten
         self.equalize = equalize
@@ -168,8 +174,10 @@ class SparseRepresentationClassifier(ResidualClassifier):
 
     def _learn(self, samples: Samples, classes: np.ndarray) -> Training:
         shape, seed = shifted_shape(samples.shape[1:], self.image_shape), self.random_state or 0
+        # An eigenmap would put a shifted sample among its neighbours, whatever their class.
+        may_shift = not self.occlusion and self.reduction != "eigenmaps"
         settings = {
-            "shifts": int(bool(shape) and not self.occlusion),
+            "shifts": int(bool(shape) and may_shift),
             "constraint": "none" if self.occlusion else "affine",
         }
         given = {name: getattr(self, name) for name in (*_TUNED, *settings)}
@@ -186,7 +194,9 @@ class SparseRepresentationClassifier(ResidualClassifier):
                 samples, classes, shape, normalize, kept, seed, self.n_jobs
             )
         settings |= {"penalty": penalty, "occlusion": bool(self.occlusion)}
-        feature_map = fit_feature_map(samples, recipe, shape, seed)
+        if self.reduction == "eigenmaps":  # The search counted principal components.
+            recipe = replace(recipe, n_components=given.get("n_components"))
+        feature_map = fit_reduction(samples, classes, self.reduction, recipe, shape, seed)
         settled = asdict(feature_map.recipe) | settings
         choices = {
             name: settled[name] for name in (*_TUNED, "shifts", "constraint") if name not in given
@@ -216,6 +226,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
             )
         clashes = [name for name in _TUNED if given.get(name)]
         clashes += ["constraint"] * (given.get("constraint", "none") != "none")
+        clashes += ["reduction"] * bool(self.reduction)
         if self.occlusion and clashes:
             raise InputError(
                 "occlusion codes the raw values exactly and with no sums, so it takes no "
@@ -229,10 +240,14 @@ class SparseRepresentationClassifier(ResidualClassifier):
         whole = self._engine(training)
 
         def engine_without(rows: np.ndarray) -> Engine:
-            if fitted.projection is None or n_samples > _AMPLE * fitted.n_features:
+            is_raw = fitted.projection is None and not self.reduction
+            if is_raw or n_samples > _AMPLE * fitted.n_features:
                 return whole
             rest = read_flat(training.samples, np.delete(np.arange(n_samples), rows))
-            feature_map = fit_feature_map(rest, fitted.recipe, fitted.shape, seed)
+            among = np.delete(training.classes, rows)
+            feature_map = fit_reduction(
+                rest, among, self.reduction, fitted.recipe, fitted.shape, seed
+            )
             return self._engine(replace(training, feature_map=feature_map))
 
         return tuning.rejection_threshold(engine_without, training.classes, rate, seed, self.n_jobs)
