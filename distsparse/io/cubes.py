@@ -222,7 +222,9 @@ def open_cube(location: Location, *, allow_incomplete: bool = False) -> xr.Datas
     stores.open_store(location, *VARIABLES, allow_incomplete=allow_incomplete)
     cube = xr.open_zarr(stores.zarr_store(location), chunks=None, create_default_indexes=False)
     short = [name for name in cube.coords if cube.sizes[name] <= _LONGEST_INDEX]
-    return cube.assign_coords({name: (name, _plain(cube[name].values)) for name in short})
+    cube = cube.assign_coords({name: (name, _plain(cube[name].values)) for name in short})
+    cube.encoding["source"] = stores.absolute(location)
+    return cube
 
 
 def model_location(location: Location) -> str:

@@ -71,9 +71,11 @@ def remote_cluster(
             raise InputError(f"With TLS settings, the scheduler must be at tls://, not {address}.")
     try:
         security = Security(require_encryption=True, **settings) if settings else Security()
-        security.get_connection_args("client")
+        has_certificate = security.get_connection_args("client")["ssl_context"] is not None
     except OSError as error:
         raise InputError(f"Cannot use the TLS certificates and key: {error}") from error
+    if address.startswith("tls://") and not has_certificate:
+        raise InputError(f"{address} needs --tls-ca-file, --tls-cert and --tls-key.")
     try:
         client = Client(address, security=security, set_as_default=False)
     except OSError as error:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import psutil
 from threadpoolctl import threadpool_limits
 
+from distsparse.jobs.progress import Link
 from distsparse.threads import thread_count
 
 if TYPE_CHECKING:
@@ -104,6 +105,10 @@ class Executor(ABC):
 class ThreadExecutor(Executor):
     """One thread for each core of this machine."""
 
+    def __init__(self, link: Link) -> None:
+        super().__init__(link.check)
+        self._link = link
+
     def workers(self) -> list[Worker]:
         return [Worker("threads", thread_count(None), psutil.virtual_memory().total)]
 
@@ -117,12 +122,17 @@ class ThreadExecutor(Executor):
         items, n_threads = iter(items), thread_count(None)
         running: set[Future[tuple[Result, float]]] = set()
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads, name) as pool:
-            while True:
-                self.check()
-                for item in itertools.islice(items, n_threads - len(running)):
-                    running.add(pool.submit(perform, function, item, *arguments))
-                if not running:
-                    return
-                finished, running = wait(running, POLL_SECONDS, FIRST_COMPLETED)
-                for future in finished:
-                    yield self._account(future.result())
+            try:
+                while True:
+                    self.check()
+                    for item in itertools.islice(items, n_threads - len(running)):
+                        running.add(pool.submit(perform, function, item, *arguments))
+                    if not running:
+                        return
+                    finished, running = wait(running, POLL_SECONDS, FIRST_COMPLETED)
+                    for future in finished:
+                        yield self._account(future.result())
+            except KeyboardInterrupt:
+                # Only the main thread hears Ctrl-C, and the pool waits for the others.
+                self._link.stop_reason = "The job was interrupted."
+                raise

@@ -127,7 +127,7 @@ class Run:
         self.link = Link(self._output, lease.attempt, self.progress)
         self.work = f"{self._output}/{stores.JOB_FOLDER}/work-{lease.attempt.job_id}"
         self.cube: cubes.Cube | None = None
-        self.executor: Executor = ThreadExecutor(self.link.check)
+        self.executor: Executor = ThreadExecutor(self.link)
 
     @property
     def client(self) -> "Client | None":

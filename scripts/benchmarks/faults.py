@@ -147,7 +147,8 @@ def count_premature(output, expected):
 def run_trial(trial, fault, moment, expected):
     trial.start(detach="detached" in fault)
     time.sleep(moment)
-    if trial.state() != "running":
+    if trial.state() == "done":
+        trial.finish()
         return None
     phase, began = distsparse.job_status(trial.output).get("phase"), time.monotonic()
     must_finish = getattr(trial, fault)()
@@ -191,17 +192,20 @@ def main(folder, options):
     default = ["kill_worker", "unplug_worker"] if options.namespaces else FAULTS
     with small_disk(folder / "disk"), Cluster(folder, network) as cluster:
         for job in options.jobs:
+            duration = float("inf")
             for _ in range(2):  # The first run pays for the workers' imports.
                 (trial := Trial(cluster, JOBS[job], next(outputs), random)).start()
                 began = time.monotonic()
                 assert trial.finish() == "done", (folder / "client.log").read_text()
-                duration, expected = time.monotonic() - began, Cube(trial.output).read("label")
+                duration = min(duration, time.monotonic() - began)
+            expected = Cube(trial.output).read("label")
             print(f"{job}: {duration:.1f} s undisturbed", flush=True)
             for fault in (options.faults or default) * options.rounds:
-                passed = None
+                passed, moment = None, 0.9 * duration
                 while passed is None:  # The job ended before the moment came.
                     trial = Trial(cluster, JOBS[job], next(outputs), random)
-                    passed = run_trial(trial, fault, random.uniform(0, 0.9 * duration), expected)
+                    moment = random.uniform(0, moment)
+                    passed = run_trial(trial, fault, moment, expected)
                     shutil.rmtree(trial.output, ignore_errors=True)
                 results.append(passed)
                 while len(cluster.workers) > 2:
