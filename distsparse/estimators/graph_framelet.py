@@ -51,9 +51,8 @@ class GraphFramelet:
     def analyze(self, f: ArrayLike) -> np.ndarray:
         """Signals (vertices, ...) to (bands, vertices, ...): level by level, low-pass last."""
 
-        def transform(signals: np.ndarray) -> np.ndarray:
-            bands = self._graph.zeros(signals.shape[-1], self.n_bands)
-            self._frame.analyze(self._graph.pack(signals), bands)
+        def transform(signals: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+            self._frame.analyze(self._graph.pack(signals, out=scratch[1]), bands, scratch)
             return bands
 
         return self._by_groups(transform, f, (self.n_vertices,), (self.n_bands, self.n_vertices))
@@ -61,34 +60,39 @@ class GraphFramelet:
     def synthesize(self, coefficients: ArrayLike) -> np.ndarray:
         """The adjoint of `analyze`, and its inverse: (bands, vertices, ...) to (vertices, ...)."""
 
-        def transform(bands: np.ndarray) -> np.ndarray:
-            return self._frame.synthesize(self._graph.pack(bands))
+        def transform(given: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+            return self._frame.synthesize(self._graph.pack(given, out=bands), scratch)
 
         axes = (self.n_bands, self.n_vertices)
         return self._by_groups(transform, coefficients, axes, (self.n_vertices,))
 
     def _by_groups(
         self,
-        transform: Callable[[np.ndarray], np.ndarray],
+        transform: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
         values: ArrayLike,
         axes_in: tuple[int, ...],
         axes_out: tuple[int, ...],
     ) -> np.ndarray:
         array = np.asarray(values)
-        if array.shape[: len(axes_in)] != axes_in or array.dtype.kind not in "biuf":
+        if (
+            array.shape[: len(axes_in)] != axes_in
+            or array.size == 0
+            or array.dtype.kind not in "biuf"
+        ):
             raise InputError(
                 f"Expected real numbers whose shape begins with {axes_in}; got {array.dtype} of "
                 f"shape {array.shape}."
             )
-        if not np.isfinite(array).all():
-            place = np.argwhere(~np.isfinite(array))[0].tolist()
-            raise InputError(f"The value at {place} is NaN or infinite. Replace it with a number.")
-        columns = array.reshape(*axes_in, -1)
-        result = np.empty((*axes_out, columns.shape[-1]), np.float32)
+        columns = array.reshape(*axes_in, -1).astype(np.float32, copy=False)
+        if not np.isfinite(columns).all():
+            place = np.argwhere(~np.isfinite(columns.reshape(array.shape)))[0].tolist()
+            raise InputError(f"The value at {place} is NaN, infinite or too large for float32.")
 
-        def fill(group: slice) -> None:
-            block = transform(columns[..., group])
-            result[..., group] = self._graph.unpack(block, group.stop - group.start)
+        def transformed(group: slice) -> np.ndarray:
+            width = group.stop - group.start
+            blocks = self._graph.zeros(width, self.n_bands + 2)
+            return self._graph.unpack(transform(columns[..., group], blocks[2:], blocks[:2]), width)
 
-        self._graph.partition.map(fill, column_groups(columns.shape[-1]))
+        parts = self._graph.partition.map(transformed, column_groups(columns.shape[-1]))
+        result = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
         return result.reshape(axes_out + array.shape[len(axes_in) :])

@@ -18,10 +18,11 @@ from distsparse.errors import InputError
 from distsparse.graph.conjugate_gradients import HELD, Smoother
 from distsparse.graph.framelets import Framelets
 from distsparse.graph.labels import Labels, per_class
-from distsparse.graph.laplacian import LANES, Graph, column_groups
+from distsparse.graph.laplacian import Graph, column_groups
+from distsparse.graph.products import LANES
 from distsparse.graph.progress import Convergence, Monitor
 from distsparse.graph.settings import Settings
-from distsparse.simd import Vector, load, maximum, minimum, splat, store
+from distsparse.simd import Vector, load, maximum, minimum, repeat, splat, store
 
 _TOL = 5e-3  # The classes settle long before the objective does.
 _CHOOSING_TOL = 2e-2
@@ -110,7 +111,7 @@ class PrimalDual:
         state = monitor.begin(initial_arrays)
         primal, primal_anchor = state.arrays["primal"]
         dual, dual_anchor = np.split(state.arrays["dual"], 2)
-        bands = graph.zeros(width, self.frame.n_bands)
+        bands, scratch = graph.zeros(width, self.frame.n_bands), graph.zeros(width, 2)
         while not state.done:
             state.iteration += 1
             first, last = _epoch(state.iteration)
@@ -118,14 +119,13 @@ class PrimalDual:
             trust = (state.iteration - first + 1) / (state.iteration - first + 2)
             # The shares of the step's result, of the iterate before it, and of the anchor.
             mix = np.float32([1, 0, 0] if restarts else [2 * trust, -trust, 1 - trust])
-            self.frame.analyze(primal, bands)
+            self.frame.analyze(primal, bands, scratch)
             if restarts:
                 objective = self._total(degree, self._band_weights[:, None, None] * bands)
                 primal_anchor[:], dual_anchor[:] = primal, dual
             _ascend(dual_step, degree, self._band_weights, bands, mix, dual_anchor, dual)
-            _descend(
-                primal_step, self.frame.synthesize(bands), *fidelity, mix, primal_anchor, primal
-            )
+            gradient = self.frame.synthesize(bands, scratch)
+            _descend(primal_step, gradient, *fidelity, mix, primal_anchor, primal)
             if restarts:
                 state.residuals = self._residuals(
                     primal - primal_anchor, dual - dual_anchor, objective
@@ -269,7 +269,7 @@ def _descend(
 @kernel
 def _per_lane(per_row: np.ndarray, at: int, lanes: int) -> Vector:
     """For each of sixteen entries of a block, the value that belongs to its row."""
-    return load(per_row, at, LANES) if lanes == 1 else splat(per_row[at // LANES], LANES)
+    return load(per_row, at, LANES) if lanes == 1 else repeat(per_row, at // LANES, LANES)
 
 
 @kernel

@@ -19,6 +19,7 @@ class FilterBank:
     """Polynomials of a symmetric operator whose spectrum lies in [0, bound].
 
     `coefficients` is (terms, filters). All filters share one recurrence, in either direction.
+    It runs in `scratch`, a stack of two blocks that the caller keeps, since fresh memory is slow.
     """
 
     operator: Operator
@@ -37,30 +38,31 @@ class FilterBank:
         coefficients[0] /= 2
         return cls(operator, bound, np.ascontiguousarray(coefficients, np.float32))
 
-    def analyze(self, block: np.ndarray, out: np.ndarray) -> None:
+    def analyze(self, block: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
         """Write each filter's response to `block` into the stack `out`."""
-        np.multiply(self.coefficients[0, :, None, None], block, out=out)
-        previous, current = self.operator.graph.zeros(block.shape[1], 2)
+        previous, current = scratch
         current[:] = block
+        for weight, band in zip(self.coefficients[0], out, strict=True):
+            np.multiply(current, weight, out=band)
         for term in range(1, len(self.coefficients)):
-            self._recur(current, previous, term > 1, add_to=(self.coefficients[term], out))
+            factor, keep = (2, -1) if term > 1 else (1, 0)
+            scale, bands = 2 * factor / self.bound, (self.coefficients[term], out)
+            self.operator.apply(current, previous, scale, -factor, keep, add_to=bands)
             previous, current = current, previous
 
-    def synthesize(self, stack: np.ndarray) -> np.ndarray:
-        """The sum of each filter's response to its own block, by Clenshaw's recurrence."""
-        previous, current = self.operator.graph.zeros(stack.shape[2], 2)
-        np.dot(self.coefficients[-1], stack.reshape(len(stack), -1), out=current.reshape(-1))
-        for term in reversed(range(len(self.coefficients) - 1)):
-            self._recur(current, previous, term > 0, add=(self.coefficients[term], stack))
+    def synthesize(self, stack: np.ndarray, scratch: np.ndarray) -> np.ndarray:
+        """The sum of each filter's response to its own block, by Clenshaw's recurrence.
+
+        The result is one of the blocks of `scratch`.
+        """
+        previous, current = scratch
+        last = len(self.coefficients) - 1
+        np.multiply(stack[0], self.coefficients[last, 0], out=current)
+        for weight, band in zip(self.coefficients[last, 1:], stack[1:], strict=True):
+            current += np.multiply(band, weight, out=previous)
+        for term in reversed(range(last)):
+            factor, keep = 2 if term else 1, -1 if term < last - 1 else 0
+            scale, bands = 2 * factor / self.bound, (self.coefficients[term], stack)
+            self.operator.apply(current, previous, scale, -factor, keep, add=bands)
             previous, current = current, previous
         return current
-
-    def _recur(
-        self,
-        current: np.ndarray,
-        previous: np.ndarray,
-        doubled: bool,
-        **terms: tuple[np.ndarray, np.ndarray],
-    ) -> None:
-        factor = 2 if doubled else 1
-        self.operator.apply(current, previous, 2 * factor / self.bound, -factor, -1, **terms)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from distsparse.compiled import kernel
-from distsparse.graph.laplacian import LANES, Operator
+from distsparse.graph.laplacian import Operator
+from distsparse.graph.products import LANES
 from distsparse.graph.progress import Convergence, Monitor
 from distsparse.simd import load, splat, store
 

@@ -49,6 +49,7 @@ class Framelets:
     """W and Wᵀ on blocks. Bands follow equation 2.1: level by level, the low-pass band last.
 
     With `low_pass=False` that last band, which the models do not penalise, is left out.
+    `scratch` is as for `FilterBank`.
     """
 
     def __init__(
@@ -68,19 +69,19 @@ class Framelets:
             responses = [_dilated(mask, self.scale * 2**level) for mask in masks]
             self._banks.append(FilterBank.fit(laplacian, self.bound, responses, n_terms))
 
-    def analyze(self, block: np.ndarray, bands: np.ndarray) -> None:
+    def analyze(self, block: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> None:
         """Write the transform of `block` into the stack `bands`."""
         for level, bank in enumerate(self._banks):
             # A level's low-pass band waits in the place of the next level's first band.
             stack = self._stack_of(level, bands)
-            bank.analyze(stack[0].copy() if level else block, stack)
+            bank.analyze(stack[0] if level else block, stack, scratch)
 
-    def synthesize(self, bands: np.ndarray) -> np.ndarray:
+    def synthesize(self, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:
         """The adjoint of `analyze`. It overwrites `bands`."""
         for level in range(len(self._banks) - 1, 0, -1):
             stack = self._stack_of(level, bands)
-            stack[0] = self._banks[level].synthesize(stack)
-        return self._banks[0].synthesize(self._stack_of(0, bands))
+            stack[0] = self._banks[level].synthesize(stack, scratch)
+        return self._banks[0].synthesize(self._stack_of(0, bands), scratch)
 
     def high_pass_gain(self, eigenvalues: np.ndarray) -> np.ndarray:
         """The root of the summed squares of the high-pass bands' responses."""

@@ -39,7 +39,7 @@ class LabelKernel:
 
     def spread(self, vertices: np.ndarray, charges: np.ndarray) -> np.ndarray:
         """The block K[:, vertices] @ charges, for up to sixteen columns."""
-        block = self._inverse.synthesize(self._half_spread(vertices, charges)[None])
+        block = self._solve(self._half_spread(vertices, charges))
         block *= self.graph.inverse_root_block
         return block
 
@@ -81,7 +81,10 @@ class LabelKernel:
     def _half_spread(self, vertices: np.ndarray, charges: np.ndarray) -> np.ndarray:
         block = self.graph.place(vertices, charges)
         block *= self.graph.inverse_root_block
-        return self._inverse.synthesize(block[None])
+        return self._solve(block)
+
+    def _solve(self, block: np.ndarray) -> np.ndarray:
+        return self._inverse.synthesize(block[None], self.graph.zeros(block.shape[1], 2))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,9 @@ from scipy import sparse
 
 from distsparse.compiled import kernel
 from distsparse.graph.partition import Halo, Partition
-from distsparse.simd import Vector, load, splat, store
+from distsparse.graph.products import BUNDLE, LANES, TILE, multiply
+from distsparse.simd import aligned_zeros
 
-LANES = 16
-_BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.
-_TILE = 64  # Rows whose sums stay in the first-level cache until they are used.
 _NEIGHBOURHOOD = 512  # Rows that are adjacent both in the graph and in memory.
 _NO_BLOCKS = np.zeros((0, 1, 1), np.float32)
 _NO_WEIGHTS = np.zeros(0, np.float32)
@@ -34,7 +32,7 @@ class Graph:
         self.adjacency = adjacency
         self.degree = adjacency @ np.ones(adjacency.shape[1])
         self.volume = float(partition.reduce(self.degree.sum()))
-        self.n_rows = -(-partition.n_owned // _TILE) * _TILE
+        self.n_rows = -(-partition.n_owned // TILE) * TILE
 
         starts = adjacency.indptr.astype(np.int64, copy=False)
         columns = adjacency.indices.astype(np.int32, copy=False)
@@ -53,8 +51,8 @@ class Graph:
         row_of_id[partition.start : partition.stop] = self.row_of
         row_of_id[halo] = self.n_rows + np.arange(len(halo))
 
-        widths = np.pad(lengths[by_length], (0, self.n_rows - len(order)))[::_BUNDLE]
-        self._starts = np.concatenate([[0], np.cumsum(widths * _BUNDLE)])
+        widths = np.pad(lengths[by_length], (0, self.n_rows - len(order)))[::BUNDLE]
+        self._starts = np.concatenate([[0], np.cumsum(widths * BUNDLE)])
         self._columns = np.zeros(self._starts[-1], np.uint32)
         self._weights = np.zeros(self._starts[-1], np.float32)
         weights = adjacency.data.astype(np.float32, copy=False)
@@ -73,15 +71,17 @@ class Graph:
     def zeros(self, n_columns: int, *stack: int) -> np.ndarray:
         """An empty block, or a stack of them, whose rows do not straddle cache lines."""
         shape = (*stack, self.n_rows + self._n_halo, 1 if n_columns == 1 else LANES)
-        size = shape[-1] * shape[-2] * (stack[0] if stack else 1)
-        memory = np.zeros(size + LANES, np.float32)
-        return memory[-memory.ctypes.data // 4 % LANES :][:size].reshape(shape)
+        return aligned_zeros(shape, np.float32)
 
-    def pack(self, signals: np.ndarray) -> np.ndarray:
+    def pack(self, signals: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The block, or stack, of up to sixteen signals given as (..., owned vertices, signals)."""
         *stack, n_owned, n_columns = signals.shape
-        block = self.zeros(n_columns, *stack)
-        block[..., :n_owned, :n_columns] = signals.take(self._order, axis=-2)
+        block = self.zeros(n_columns, *stack) if out is None else out
+        owned = block[..., :n_owned, :n_columns]
+        # The mode spares a buffer; no index is out of range.
+        np.take(
+            signals.astype(np.float32, copy=False), self._order, axis=-2, out=owned, mode="clip"
+        )
         return block
 
     def place(self, vertices: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -174,110 +174,12 @@ class Operator:
         """
         self.graph.halo.exchange(block)
         matrix = (self.starts, self.columns, self.weights, self.diagonal)
-        _multiply(*matrix, block, out, float(scale), float(shift), float(keep), *add, *add_to)
-
-
-@kernel
-def _multiply(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    diagonal: np.ndarray,
-    block: np.ndarray,
-    out: np.ndarray,
-    scale: float,
-    shift: float,
-    keep: float,
-    source_weights: np.ndarray,
-    sources: np.ndarray,
-    sink_weights: np.ndarray,
-    sinks: np.ndarray,
-) -> None:
-    lanes = block.shape[1]
-    sums = np.empty(_TILE * lanes, np.float32)
-    scales = splat(np.float32(scale), LANES)
-    shifts = splat(np.float32(shift), LANES)
-    keeps = splat(np.float32(keep), LANES)
-    for tile in range(0, (len(starts) - 1) * _BUNDLE, _TILE):
-        if lanes == 1:
-            _sum_tile_of_one(starts, columns, weights, diagonal, block, tile, sums)
-        else:
-            _sum_tile_of_sixteen(starts, columns, weights, diagonal, block, tile, sums)
-        for offset in range(0, len(sums), LANES):
-            at = tile * lanes + offset
-            value = scales * load(sums, offset, LANES) + shifts * load(block, at, LANES)
-            value += keeps * load(out, at, LANES)
-            for source in range(len(source_weights)):
-                weight = splat(source_weights[source], LANES)
-                value += weight * load(sources, source * block.size + at, LANES)
-            store(out, at, value)
-            for sink in range(len(sink_weights)):
-                there = sink * block.size + at
-                weight = splat(sink_weights[sink], LANES)
-                store(sinks, there, load(sinks, there, LANES) + weight * value)
-
-
-@kernel
-def _sum_tile_of_one(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    diagonal: np.ndarray,
-    block: np.ndarray,
-    tile: int,
-    sums: np.ndarray,
-) -> None:
-    for row in range(tile, tile + _TILE, _BUNDLE):
-        a = b = c = d = splat(np.float32(0), 1)
-        for at in range(starts[row // _BUNDLE], starts[row // _BUNDLE + 1], _BUNDLE):
-            a += load(weights, at, 1) * load(block, columns[np.uint64(at)], 1)
-            b += load(weights, at + 1, 1) * load(block, columns[np.uint64(at + 1)], 1)
-            c += load(weights, at + 2, 1) * load(block, columns[np.uint64(at + 2)], 1)
-            d += load(weights, at + 3, 1) * load(block, columns[np.uint64(at + 3)], 1)
-        store(sums, row - tile, a)
-        store(sums, row - tile + 1, b)
-        store(sums, row - tile + 2, c)
-        store(sums, row - tile + 3, d)
-    for row in range(tile, tile + _TILE, LANES):
-        own = load(diagonal, row, LANES) * load(block, row, LANES)
-        store(sums, row - tile, load(sums, row - tile, LANES) + own)
-
-
-@kernel
-def _sum_tile_of_sixteen(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    diagonal: np.ndarray,
-    block: np.ndarray,
-    tile: int,
-    sums: np.ndarray,
-) -> None:
-    for row in range(tile, tile + _TILE, _BUNDLE):
-        a = splat(diagonal[row], LANES) * load(block, row * LANES, LANES)
-        b = splat(diagonal[row + 1], LANES) * load(block, (row + 1) * LANES, LANES)
-        c = splat(diagonal[row + 2], LANES) * load(block, (row + 2) * LANES, LANES)
-        d = splat(diagonal[row + 3], LANES) * load(block, (row + 3) * LANES, LANES)
-        for at in range(starts[row // _BUNDLE], starts[row // _BUNDLE + 1], _BUNDLE):
-            a += _term(weights, columns, block, at)
-            b += _term(weights, columns, block, at + 1)
-            c += _term(weights, columns, block, at + 2)
-            d += _term(weights, columns, block, at + 3)
-        store(sums, (row - tile) * LANES, a)
-        store(sums, (row - tile + 1) * LANES, b)
-        store(sums, (row - tile + 2) * LANES, c)
-        store(sums, (row - tile + 3) * LANES, d)
-
-
-@kernel
-def _term(weights: np.ndarray, columns: np.ndarray, block: np.ndarray, at: int) -> Vector:
-    entry = np.uint64(at)  # An unsigned index spares the test for a negative one.
-    return splat(weights[entry], LANES) * load(block, np.int64(columns[entry]) * LANES, LANES)
+        multiply(*matrix, block, out, float(scale), float(shift), float(keep), *add, *add_to)
 
 
 @kernel
 def _nearby_order(starts: np.ndarray, columns: np.ndarray, first_id: int) -> np.ndarray:
-    """The owned vertices as a series of small breadth-first balls, each next to an earlier one."""
+    """The owned vertices as a series of small breadth-first balls."""
     n_owned = len(starts) - 1
     order = np.empty(n_owned, np.int64)
     placed = np.zeros(n_owned, np.bool_)
@@ -311,11 +213,11 @@ def _bundle_rows(
 ) -> None:
     """Interleave the entries of every four rows."""
     for row, vertex in enumerate(order):
-        at = bundle_starts[row // _BUNDLE] + row % _BUNDLE
+        at = bundle_starts[row // BUNDLE] + row % BUNDLE
         for entry in range(starts[vertex], starts[vertex + 1]):
             bundle_columns[at] = row_of_id[columns[entry]]
             bundle_weights[at] = weights[entry]
-            at += _BUNDLE
+            at += BUNDLE
 
 
 @kernel
@@ -329,6 +231,6 @@ def _scale_entries(
     scaled = np.empty(len(weights), np.float32)
     for bundle in range(len(starts) - 1):
         for at in range(starts[bundle], starts[bundle + 1]):
-            row = bundle * _BUNDLE + at % _BUNDLE
+            row = bundle * BUNDLE + at % BUNDLE
             scaled[at] = row_factor[row] * weights[at] * column_factor[columns[at]]
     return scaled

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy.spatial import KDTree
 from sklearn.neighbors import NearestNeighbors
 
 from distsparse.compiled import kernel
-from distsparse.simd import greater_bits, load, maximum, splat
+from distsparse.simd import greater_bits, load, lowest_bit, maximum, splat
 from distsparse.threads import map_in_threads, thread_count
 
 TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
@@ -198,7 +197,7 @@ def _select(
             limit = maximum(splat(squared[row, 0], _LANES), load(limits, first, _LANES))
             hits = greater_bits(limit, distances)
             while hits:
-                column = first + trailing_zeros(hits)
+                column = first + lowest_bit(hits)
                 hits &= hits - 1
                 distance = norm + norms[column] - np.float32(2) * products[line * width + column]
                 if distance < squared[row, 0]:

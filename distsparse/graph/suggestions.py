@@ -4,7 +4,8 @@ import numpy as np
 
 from distsparse.graph.conjugate_gradients import HELD, Smoother
 from distsparse.graph.labels import Labels
-from distsparse.graph.laplacian import LANES, Graph
+from distsparse.graph.laplacian import Graph
+from distsparse.graph.products import LANES
 from distsparse.graph.progress import UNWATCHED
 
 _BLOCKS = 3

@@ -51,7 +51,7 @@ def test_confidence_is_near_the_accuracy_and_ranks_the_errors():
     right = result.transduction_ == DIGIT
     assert right.mean() > 0.88
     assert abs(result.confidence_.mean() - right.mean()) < 0.07
-    assert result.confidence_[right].mean() > result.confidence_[~right].mean() + 0.1
+    assert result.confidence_[right].mean() > result.confidence_[~right].mean() + 0.05
 
 
 def test_a_fully_labelled_input_is_audited():

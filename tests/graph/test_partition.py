@@ -56,7 +56,7 @@ def test_transform(problem):
         graph = Graph(partition, own(partition, adjacency))
         frame = Framelets(graph, "linear", 3, 8)
         bands = graph.zeros(9, frame.n_bands)
-        frame.analyze(graph.pack(own(partition, points)), bands)
+        frame.analyze(graph.pack(own(partition, points)), bands, graph.zeros(9, 2))
         return graph.unpack(bands, 9)
 
     split = np.concatenate(run_partitioned([0, 130, 300], program), axis=1)

@@ -1,0 +1,144 @@
+"""The compiled sparse product, on rows whose entries are interleaved in bundles of four."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from distsparse.compiled import kernel
+from distsparse.simd import Vector, load, repeat, splat, store
+
+LANES = 16
+BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.
+TILE = 64  # Rows whose sums stay in the first-level cache until they are used.
+
+
+@kernel
+def multiply(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    diagonal: np.ndarray,
+    block: np.ndarray,
+    out: np.ndarray,
+    scale: float,
+    shift: float,
+    keep: float,
+    source_weights: np.ndarray,
+    sources: np.ndarray,
+    sink_weights: np.ndarray,
+    sinks: np.ndarray,
+) -> None:
+    """See `Operator.apply`."""
+    lanes, size = block.shape[1], block.size
+    sums, own = np.empty(TILE * lanes, np.float32), np.empty(TILE, np.float32)
+    scales, keeps = splat(np.float32(scale), LANES), splat(np.float32(keep), LANES)
+    for tile in range(0, len(diagonal), TILE):
+        first = tile * lanes
+        for row in range(0, TILE, LANES):
+            shifts = splat(np.float32(shift), LANES)
+            store(own, row, scales * load(diagonal, tile + row, LANES) + shifts)
+        if lanes == 1:
+            _sum_rows_of_one(starts, columns, weights, block, tile, sums)
+            for row in range(0, TILE, LANES):
+                value = load(own, row, LANES) * load(block, first + row, LANES)
+                value += keeps * load(out, first + row, LANES)
+                store(out, first + row, value + scales * load(sums, row, LANES))
+        else:
+            _rows_of_sixteen(starts, columns, weights, block, tile, scales, own, keeps, out)
+        for source in range(len(source_weights)):
+            weight = repeat(source_weights, source, LANES)
+            for at in range(first, first + TILE * lanes, LANES):
+                added = weight * load(sources, source * size + at, LANES)
+                store(out, at, load(out, at, LANES) + added)
+        for sink in range(len(sink_weights)):
+            weight = repeat(sink_weights, sink, LANES)
+            for at in range(first, first + TILE * lanes, LANES):
+                added = weight * load(out, at, LANES)
+                store(sinks, sink * size + at, load(sinks, sink * size + at, LANES) + added)
+
+
+@kernel
+def _sum_rows_of_one(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    block: np.ndarray,
+    tile: int,
+    sums: np.ndarray,
+) -> None:
+    for row in range(0, TILE, BUNDLE):
+        bundle = np.uint32((tile + row) // BUNDLE)  # Unsigned, it needs no test for being negative.
+        total = splat(np.float32(0), BUNDLE)
+        for at in range(starts[bundle], starts[bundle + 1], BUNDLE):
+            total += load(weights, at, BUNDLE) * _gather(block, columns, at)
+        store(sums, row, total)
+
+
+@kernel
+def _rows_of_sixteen(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    block: np.ndarray,
+    tile: int,
+    scales: Vector,
+    own: np.ndarray,
+    keeps: Vector,
+    out: np.ndarray,
+) -> None:
+    for row in range(0, TILE, BUNDLE):
+        bundle = np.uint32((tile + row) // BUNDLE)
+        a = b = c = d = splat(np.float32(0), LANES)
+        for at in range(starts[bundle], starts[bundle + 1], BUNDLE):
+            a += _term(weights, columns, block, at)
+            b += _term(weights, columns, block, at + 1)
+            c += _term(weights, columns, block, at + 2)
+            d += _term(weights, columns, block, at + 3)
+        _finish(scales * a, own, row, block, tile, keeps, out)
+        _finish(scales * b, own, row + 1, block, tile, keeps, out)
+        _finish(scales * c, own, row + 2, block, tile, keeps, out)
+        _finish(scales * d, own, row + 3, block, tile, keeps, out)
+
+
+@kernel
+def _term(weights: np.ndarray, columns: np.ndarray, block: np.ndarray, at: int) -> Vector:
+    return repeat(weights, at, LANES) * load(block, np.int64(columns[np.uint64(at)]) * LANES, LANES)
+
+
+@kernel
+def _finish(
+    value: Vector,
+    own: np.ndarray,
+    row: int,
+    block: np.ndarray,
+    tile: int,
+    keeps: Vector,
+    out: np.ndarray,
+) -> None:
+    at = (tile + row) * LANES
+    value += repeat(own, row, LANES) * load(block, at, LANES)
+    store(out, at, value + keeps * load(out, at, LANES))
+
+
+@intrinsic
+def _gather(_: Any, values: Any, positions: Any, offset: Any) -> Any:
+    """`values.flat[positions[offset : offset + BUNDLE]]` as a vector, for unsigned positions."""
+    vector, index = Vector(values.dtype, BUNDLE), ir.IntType(64)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        table = context.make_array(values)(context, builder, args[0]).data
+        wanted = builder.gep(
+            context.make_array(positions)(context, builder, args[1]).data, [args[2]]
+        )
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(index, range(BUNDLE)):
+            position = builder.zext(builder.load(builder.gep(wanted, [lane])), index)
+            result = builder.insert_element(
+                result, builder.load(builder.gep(table, [position])), lane
+            )
+        return result
+
+    return vector(values, positions, types.intp), build
