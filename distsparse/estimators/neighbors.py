@@ -50,6 +50,7 @@ def nearest_neighbors(
     else:
         whole = Partition.whole(len(points), n_jobs)
         found = cells.search(whole, standardized(points), k, _AIMED_RECALL, random_state)
-        logger.info("Approximate neighbours, with a recall of %.3f on a sample.", found.recall)
+        if found.recall < 1:
+            logger.info("Approximate neighbours, with a recall of %.3f on a sample.", found.recall)
         ids, squared = ranked(points, points, found.ids, n_jobs)
     return ids.astype(np.intp), np.sqrt(squared)

@@ -25,6 +25,7 @@ _POINTS_PER_CENTRE = 32
 _LLOYD_STEPS = 5
 _TRIAL_QUERIES = 500
 _QUERY_BLOCK = 1 << 17
+_WORTHWHILE_SHARE = 0.35  # Of the cells. Comparing all pairs, each only once, costs about as much.
 _MOST_PROBES = 256
 
 
@@ -51,6 +52,8 @@ def search(
     sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)
     index = _CellIndex(partition, points, fit_cells(sample, n_cells, partition.n_jobs))
     n_probes = index.probes_for(_sample(partition, points, _TRIAL_QUERIES, rng), k + 1, recall)
+    if partition.n_partitions == 1 and n_probes > _WORTHWHILE_SHARE * len(index.centres):
+        return Neighbors(*exact_neighbors(points, k, partition.n_jobs))
 
     ids = np.empty((len(points), k), np.int32)
     squared = np.empty((len(points), k), np.float32)

@@ -19,7 +19,7 @@ from distsparse.graph.settings import Settings
 _SHIFT = 1e-3
 _SCREENING_SHIFT = 1e-2  # A sample's graph is coarser, so each step on it reaches farther.
 _KERNEL_TOL = 0.1
-_GRADIENT_TOL = 1e-4
+_GRADIENT_TOL = 2.0  # Times ε, so that it is finer where the labels must reach farther.
 _MAX_ITER = 5000
 _SAMPLED_LABELS = 256
 _FOLDS = 5
@@ -63,7 +63,7 @@ def fit_quadratic(
         size = _SAMPLED_LABELS if kernel.can_hold_root(_SAMPLED_LABELS) else _SAMPLED_LABELS // 2
         fit = regression_on(labels[labels.sample(size, settings.seed)])
         tolerance, surprise = fit.tolerance, fit.surprise
-    tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
+    tol, max_iter = settings.tol or _GRADIENT_TOL * shift, settings.max_iter or _MAX_ITER
     smoother = Smoother(laplacian, shift, 2, tol, max_iter)
     fold = None if trusted else labels.folds(_FOLDS, settings.seed)
     solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, monitor)

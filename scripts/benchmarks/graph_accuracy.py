@@ -4,11 +4,15 @@ DISTSPARSE_DATA names the folder of data sets. Errors are percentages of the unl
 """
 
 import sys
+from statistics import mode
 
 import numpy as np
 from graph_data import archive, banknote, draw, error, mnist
+from scipy.sparse.csgraph import connected_components
 
 from distsparse import FrameletClustering, adjacency_from_edges
+from distsparse.graph.partition import Partition
+from distsparse.graph.weights import graph_from_points
 
 UNEQUAL_SIZES = [4000, 3000, 2000, 1500, 1000, 700, 500, 400, 300, 200]
 
@@ -63,32 +67,36 @@ def paper() -> None:
 
 
 def robust() -> None:
-    from distsparse.graph.partition import Partition
-    from distsparse.graph.weights import graph_from_points
-
+    """Flipped labels, with the paper's threshold, so that the models alone are compared."""
     cases = (("4/9", mnist((4, 9)), 500, 16, 0.2), ("banknote", banknote(), 50, 96, 0.1))
     for name, (X, truth), *protocol in cases:
         points = (X - X.mean(axis=0)).astype(np.float32)
         graph, _ = graph_from_points(Partition.whole(len(X)), points)
         for model in ("exact", "robust"):
             title = f"{name} flipped, {model}, raw-view graph"
-            measure(title, graph, truth, *protocol, model=model, affinity="precomputed")
+            measure(
+                title, graph, truth, *protocol, model=model, affinity="precomputed", threshold=0.5
+            )
 
 
 def cora() -> None:
+    """Poisson learning needs a connected graph, so the peers also get the largest component."""
     import graphlearning
 
     data = archive("cora")
-    truth, train, test = data["labels"], data["idx_train"], data["idx_test"]
-    graph = adjacency_from_edges(data["edges"])
-    given = np.full(len(truth), -1)
-    given[train] = truth[train]
-    found = {"distsparse": FrameletClustering(affinity="precomputed").fit_predict(graph, given)}
-    test = test[found["distsparse"][test] != -1]
-    for method in (graphlearning.ssl.laplace, graphlearning.ssl.poisson):
-        found[method.__name__] = method(graph.astype(float)).fit_predict(train, truth[train])
-    for name, classes in found.items():
-        print(f"Cora, {name}: {100 * np.mean(classes[test] != truth[test]):.1f} of {len(test)}")
+    truth, whole = data["labels"], adjacency_from_edges(data["edges"])
+    given = np.where(np.isin(np.arange(len(truth)), data["idx_train"]), truth, -1)
+    is_test = np.isin(np.arange(len(truth)), data["idx_test"])
+    component = connected_components(whole)[1]
+    for name, kept in (("all", component >= 0), ("largest", component == mode(component))):
+        graph, known = whole[kept][:, kept].astype(float), np.flatnonzero(given[kept] != -1)
+        ours = FrameletClustering(affinity="precomputed").fit_predict(graph, given[kept])
+        found, scored = {"distsparse": ours}, is_test[kept] & (ours != -1)
+        for method in (graphlearning.ssl.laplace, graphlearning.ssl.poisson):
+            found[method.__name__] = method(graph).fit_predict(known, truth[kept][known])
+        for method, classes in found.items():
+            wrong = (classes != truth[kept])[scored]
+            print(f"Cora, {name}, {method}: {100 * wrong.mean():.1f} of {len(wrong)} vertices")
 
 
 def unequal() -> None:

@@ -111,6 +111,8 @@ def test_a_small_class_is_found_and_an_unlabelled_one_suggested():
 def test_labels_reach_far_along_thin_shapes():
     points, truth = make_circles(3000, noise=0.01, factor=0.5, random_state=0)
     assert np.mean(FrameletClustering().fit_predict(points, first(truth, 1)) == truth) > 0.99
+    on_one_side = np.where(points[:, 0] > 0.1, truth, -1)
+    assert np.mean(FrameletClustering().fit_predict(points, on_one_side) == truth) > 0.99
     path = adjacency_from_edges(np.c_[0:599, 1:600])
     found = FrameletClustering(affinity="precomputed").fit_predict(path, [0, *[-1] * 598, 1])
     assert np.mean(found == (np.arange(600) >= 300)) > 0.98
