@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
+from zarr.codecs import BloscCodec
 
 from distsparse.io import rows, stores
 from distsparse.io.datasets import open_dataset, sample_dimensions
@@ -139,7 +140,7 @@ def _compressor(first_chunk: np.ndarray) -> Any:
         trial = first_chunk.ravel()[: 2**17]
         if len(numcodecs.Blosc("lz4", 1).encode(trial)) > 0.8 * trial.nbytes:
             return None
-    return zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
+    return BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
 
 
 def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
@@ -147,8 +148,10 @@ def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
         variable = dataset.variables[name]
         like = np.empty(0, "T" if variable.dtype.kind in "OUT" else variable.dtype)
         appender = _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK)
-        for start in range(0, len(variable), _VECTOR_CHUNK):
-            appender.append(variable[start : start + _VECTOR_CHUNK].to_numpy())
+        # Through its variable, an index of text would be turned into Python strings whole.
+        values = dataset.indexes[name] if name in dataset.indexes else variable.to_numpy()
+        for start in range(0, len(values), _VECTOR_CHUNK):
+            appender.append(np.asarray(values[start : start + _VECTOR_CHUNK]))
         appender.close()
     kept = ("source", "label_column", "id_column", "first_index")
     is_numbered = dataset.indexes["sample"].equals(pd.RangeIndex(dataset.sizes["sample"]))

@@ -283,8 +283,8 @@ def _text_edges(location: str) -> Edges:
     has_header = any(letters.issuperset(pair) for pair in _END_NAMES[:3]) or (
         not any(map(is_number, first)) and any(map(is_number, last))
     )
-    decimal = None if sheet.delimiter == ";" else "point"
-    request = Request(location, ReadOptions(header=has_header, decimal=decimal))  # type: ignore[arg-type]
+    options = ReadOptions(header=has_header, decimal=None if sheet.delimiter == ";" else "point")
+    request = Request(location, options)
     table = preview_table(head, request, delimiter=sheet.delimiter, row_word=sheet.row_word)
     ends, weight = _edge_columns(table.names, table.width, location)
     body = Body(sheet, table, weight, ends)

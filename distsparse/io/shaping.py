@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -91,13 +92,14 @@ def _unflatten(contents: Contents, shape: tuple[int, ...], request: Request) -> 
     if n_channels > 1:
         shape = (*shape, n_channels)
     if len(shape) > 1:
-        order = "F" if (request.options.pixel_order or contents.pixel_order) == "columns" else "C"
-        contents.data = map_rows(contents.data, partial(_reshaped, shape, order), shape)
+        by_column = (request.options.pixel_order or contents.pixel_order) == "columns"
+        reshape = partial(_reshaped, shape, "F" if by_column else "C")
+        contents.data = map_rows(contents.data, reshape, shape)
 
 
-def _reshaped(shape: Sequence[int], order: str, block: Block) -> np.ndarray:
+def _reshaped(shape: Sequence[int], order: Literal["C", "F"], block: Block) -> np.ndarray:
     dense = block if isinstance(block, np.ndarray) else block.toarray()
-    return np.ascontiguousarray(dense.reshape((len(dense), *shape), order=order))  # type: ignore
+    return np.ascontiguousarray(dense.reshape((len(dense), *shape), order=order))
 
 
 def _resize(contents: Contents, size: tuple[int, ...], place: str) -> None:

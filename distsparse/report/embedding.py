@@ -49,17 +49,20 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
         method + f", for {len(rows):,} of {n_samples:,} samples" * (len(rows) < n_samples)
     )
     size = 14 if len(rows) > 300 else 40
-    axes.scatter(*points.T, s=size, c=answers, linewidths=0, alpha=0.75)
+    x, y = points.T
+    axes.scatter(x, y, s=size, c=answers, linewidths=0, alpha=0.75)
     shown = tally.classes[:_CLASSES_IN_LEGEND] + [""] * bool(tally.by("label").get("", 0))
     legend = [(_key("o", colour_of[name], "none"), short(name or "(no label)")) for name in shown]
     # Where nearly all are labelled, outlines would hide the map.
     if 0 < is_given.mean() < 0.5:
         axes.scatter(
-            *points[is_given].T, s=2 * size, c=given[is_given], edgecolors=INK, linewidths=0.8
+            x[is_given], y[is_given], s=2 * size, c=given[is_given], edgecolors=INK, linewidths=0.8
         )
         legend.append((_key("o", "white", INK), "label given"))
     if is_suspect.any():
-        axes.scatter(*points[is_suspect].T, s=110, c=given[is_suspect], marker="X", edgecolors=INK)
+        axes.scatter(
+            x[is_suspect], y[is_suspect], s=110, c=given[is_suspect], marker="X", edgecolors=INK
+        )
         legend.append((_key("X", "white", INK), "suspect, in its given colour"))
     figure.legend(*zip(*legend, strict=True), loc="outside right upper")
     return figure

@@ -35,7 +35,7 @@ def plot_class_counts(cube: CubeLike | Tally) -> Figure:
 def plot_confidence(cube: CubeLike | Tally) -> Figure:
     """A histogram of confidence. Where the truth is known, wrong answers are set apart."""
     others, wrong = as_tally(cube).confidence
-    axes = new_figure(2.8).add_subplot(xlim=(0, 1), xlabel="Confidence", ylabel="Samples")
+    axes: Any = new_figure(2.8).add_subplot(xlim=(0, 1), xlabel="Confidence", ylabel="Samples")
     bars: Any = {"x": CONFIDENCE_EDGES[:-1], "width": 0.92 * CONFIDENCE_EDGES[1], "align": "edge"}
     axes.bar(height=others, bottom=wrong, color=BLUE, label="Right or unchecked", **bars)
     if wrong.any():
@@ -43,7 +43,7 @@ def plot_confidence(cube: CubeLike | Tally) -> Figure:
         axes.legend()
     axes.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.grid(axis="y")
-    return axes.figure  # type: ignore[return-value]
+    return axes.figure
 
 
 @styled
@@ -72,7 +72,7 @@ def plot_confusion(cube: CubeLike | Tally) -> Figure:
     shares = counts / errors.loc[truths, "samples"].to_numpy()[:, None]
 
     side = min(9.0, 2.6 + 0.42 * len(answers))
-    axes = new_figure(side, side).add_subplot(xlabel="Answer")
+    axes: Any = new_figure(side, side).add_subplot(xlabel="Answer")
     axes.set_ylabel(f"True label{_part_shown(len(truths), len(errors), 'most mistaken')}")
     # The square root keeps a rare mistake visible.
     axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
@@ -89,7 +89,7 @@ def plot_confusion(cube: CubeLike | Tally) -> Figure:
         axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    return axes.figure  # type: ignore[return-value]
+    return axes.figure
 
 
 def _class_errors(tally: Tally) -> pd.DataFrame:

@@ -258,6 +258,12 @@ def test_a_long_sorted_table_without_a_header(save, monkeypatch):
     assert labels(dataset) == classes
 
 
+def test_the_last_of_a_series_of_pixels_is_not_taken_for_labels(save):
+    pixels = RANDOM.integers(0, 4, (30, 5)).tolist()
+    assert "label" not in opened(save([[f"pixel{i}" for i in range(5)], *pixels]), "data")
+    assert "could be the labels: 1, 5" in refusal(save(pixels))
+
+
 def test_query_columns_are_matched_by_name(save):
     train = opened(save(CLEAN))
     shuffled = [[row[3], row[0], 7.5, row[1], row[2]] for row in CLEAN]

@@ -149,7 +149,7 @@ def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
     for index, column in enumerate(head.columns):
         if any(test(column.type) for test in _NUMERIC):
             numbers[:, index] = column.cast(pa.float64(), safe=False).to_numpy()
-            columns.append(numbers[:, index])  # type: ignore[arg-type]
+            columns.append(numbers[:, index].tolist())
         else:
             cells = [""] * len(head) if _is_list(column.type) else column.to_pylist()
             columns.append(["" if cell is None else str(cell) for cell in cells])

@@ -53,8 +53,12 @@ class Body:
 
     def blocks(self) -> Iterator[np.ndarray]:
         sheet = self.sheet
-        is_text = isinstance(sheet, TextSheet)
-        for values, texts in self._text_blocks(sheet) if is_text else self._by_cell(sheet.rows()):  # type: ignore[arg-type]
+        blocks = (
+            self._text_blocks(sheet)
+            if isinstance(sheet, TextSheet)
+            else self._by_cell(sheet.rows())
+        )
+        for values, texts in blocks:
             self._texts.append(texts)
             yield values
 

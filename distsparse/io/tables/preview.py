@@ -14,7 +14,7 @@ from distsparse.io.labels import as_text
 from distsparse.io.names import counted, folded, may_name_labels, names_ids, quoted
 from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, to_numbers
 
-PREVIEW_CELLS = 100_000
+PREVIEW_CELLS = 250_000
 PREVIEW_ROWS = 24
 
 _MARKS = {"point": ".", "comma": ","}
@@ -85,7 +85,8 @@ def preview_table(
     rows: Iterable[Row], request: Request, *, delimiter: str | None, row_word: str
 ) -> Preview:
     """Look at the first rows. `delimiter` is None for a format whose cells have types."""
-    place, head, n_cells, is_whole_table = request.location, [], 0, True
+    head: list[Row] = []
+    place, n_cells, is_whole_table = request.location, 0, True
     for row in rows:
         if n_cells > PREVIEW_CELLS and len(head) > PREVIEW_ROWS:
             is_whole_table = False

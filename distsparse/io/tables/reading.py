@@ -38,8 +38,8 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
     if samples_are_columns(table, request):
         return _read_columns(sheet, table, request, format_name)
     roles = choose_roles(table, request)
-    text_columns = sorted({roles.label, roles.id} - {None})  # type: ignore[type-var]
-    body = Body(sheet, table, roles.features, text_columns, roles.empty)  # type: ignore[arg-type]
+    text_columns = list({column for column in (roles.label, roles.id) if column is not None})
+    body = Body(sheet, table, roles.features, text_columns, roles.empty)
     contents = described(table, roles, format_name, request.collect(body.blocks()))
     texts = {column: body.texts(column) for column in body.text_columns}
     for column, cells in texts.items():

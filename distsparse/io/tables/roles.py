@@ -10,6 +10,7 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text
 from distsparse.io.names import (
+    folded,
     listed,
     may_name_labels,
     names_class_numbers,
@@ -50,9 +51,8 @@ def ignored_columns(table: Preview, request: Request) -> set[int]:
 def find_named(table: Preview, request: Request, name: str | None, option: str) -> int | None:
     """The column that an option names. The same options serve the queries, which may lack it."""
     column = table.find(name)
-    may_be_elsewhere = request.label_file is not None and option != "--ignore-columns"
     if column is None and name not in (None, "none") and request.role != "queries":
-        if may_be_elsewhere and name in request.label_file.columns:  # type: ignore[union-attr]
+        if request.label_file and folded(name) in map(folded, request.label_file.columns):
             return None
         has = f"Its columns are {listed(table.names, 12)}" if table.names else "It has no header"
         raise InputError(f"{table.place} has no column {quoted(name)} for {option}. {has}.")
@@ -131,7 +131,7 @@ class _Chooser:
             list(map(self.table.name, range(self.table.width))), self.like.feature_names
         )
         refuse_missing_columns(self.table.place, self.like.feature_names, found)
-        self.roles.features = [column for column in found if self._take(column) is not None]  # type: ignore[misc]
+        self.roles.features = [c for c in map(self._take, found) if c is not None]
         return True
 
     def _asked(self, name: str | None, option: str) -> int | None:
@@ -232,7 +232,12 @@ class _Chooser:
 
         def may_vary_later(column: int, neighbour: int) -> bool:
             # A sorted file shows one class at first. Zeros beside zeros are an image's border.
-            return not self.table.is_whole_table and numbers[:, [column, neighbour]].any()
+            return not self.table.is_whole_table and bool(numbers[:, [column, neighbour]].any())
+
+        def is_one_of_a_series(column: int, neighbour: int) -> bool:
+            """Such as pixel783 after pixel782."""
+            stems = {re.sub(r"\d", "", self.table.name(c)) for c in (column, neighbour)}
+            return len(stems) == 1 and stems != {""} and not self._stands_out(column)
 
         if len(numeric) < 2:
             return [c for c in numeric if self.request.role == "cluster"]
@@ -240,7 +245,9 @@ class _Chooser:
         return [
             column
             for column, neighbour in edges.items()
-            if self._holds_classes(column) and (varies(column) or may_vary_later(column, neighbour))
+            if self._holds_classes(column)
+            and not is_one_of_a_series(column, neighbour)
+            and (varies(column) or may_vary_later(column, neighbour))
         ]
 
     def _stands_out(self, column: int) -> bool:
@@ -312,7 +319,9 @@ class _Chooser:
         # Among many columns of counts, one is in order by chance unless the table is long.
         in_order = (numbers == ordered).all(axis=0) | (ordered[-1] - ordered[0] < 1.2 * height)
         suspect = is_unique & in_order & (height >= 20)
-        suspect[0] = is_unique[0] and (suspect[0] or 2 * is_unique.sum() <= len(features))
+        is_telling = height >= 10 or (numbers % 1 > 0).any() or is_counter(numbers[:, 0])
+        is_unlike_others = is_telling and 2 * is_unique.sum() <= len(features)
+        suspect[0] = is_unique[0] and (suspect[0] or is_unlike_others)
         if suspect.any():
             title = self.table.title(features[int(suspect.argmax())])
             option = "--id-column" if self.roles.id is None else "--ignore-columns"

@@ -139,7 +139,7 @@ def _split(lines: Iterable[str], delimiter: str) -> Any:
 def _sniff_delimiter(lines: list[str]) -> str:
     """The delimiter that splits the lines evenly and leaves the largest share of numbers."""
     lines = [line for line in lines if not line.startswith("#")] or lines
-    shares = {}
+    shares: dict[str, float] = {}
     for delimiter in _DELIMITERS:
         try:
             rows = list(_split(lines, delimiter))
