@@ -44,7 +44,8 @@ class SparseRepresentationClassifier(ResidualClassifier):
         "affine" makes all coefficients sum to 1. "per-shift" makes the unshifted atoms sum to 1,
         and those of every other shift to 0. "auto" is "affine".
     shifts : int, "all", one of those for each axis, "columns" or "auto"
-        The radius of the circular shifts. "auto" is 1 where the samples have a shape.
+        The radius of the circular shifts. "auto" is 1 where the samples have a shape, unless
+        there is occlusion or an eigenmap.
     n_components : int, None or "auto"
         The principal components to keep. None keeps the raw values.
     reduction : "pca", "mds", "eigenmaps" or "rs", optional
