@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from distsparse.report.scatter import plot_points
 from distsparse.report.style import INK, WIDTH, colours, new_figure, short, styled
 from distsparse.report.tallies import CubeLike, as_cube
 
@@ -54,6 +55,8 @@ def plot_experiment(cube: CubeLike) -> Figure:
     Further axes become panels. The paper's own figures, where the cube has them, are hollow marks.
     """
     cube = as_cube(cube, "experiment")
+    if "embedding" in cube:
+        return plot_points(cube)
     summary = _summary(cube)
     axes_names = [str(name) for name in cube["error"].dims if name not in ("method", "round")]
     varying = [name for name in axes_names if cube.sizes[name] > 1]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_swiss_roll
@@ -8,7 +9,15 @@ from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from distsparse import InputError, Reduction
+from distsparse import (
+    FrameletClustering,
+    InputError,
+    Reduction,
+    load_model,
+    make_classifier,
+    save_model,
+)
+from distsparse.cli.app import main
 
 REDUCTIONS = ["pca", "mds", "eigenmaps", "rs"]
 
@@ -97,3 +106,46 @@ def test_rs_says_when_minus_one_hides_a_class():
 def test_scikit_learn_estimator_checks(method):
     results = check_estimator(Reduction(method, 2), on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize(
+    ("method", "reduction"),
+    [("auto", "eigenmaps"), ("auto", "rs"), ("tsrc-2d", "mds"), ("nfl", "eigenmaps"), ("nn", "rs")],
+)
+def test_classifiers_reduce_and_saved_models_keep_it(method, reduction, digits, tmp_path):
+    X, y, queries, truth = digits
+    images, queries = X.reshape(-1, 8, 8), queries.reshape(-1, 8, 8)
+    model = make_classifier(method, reduction=reduction, n_components=15).fit(images, y)
+    assert model.score(queries, truth) > 0.75
+    residual = model.explain(queries).residual
+    save_model(model, tmp_path / "model.zarr")
+    np.testing.assert_allclose(
+        load_model(tmp_path / "model.zarr").explain(queries).residual, residual, atol=1e-6
+    )
+    assert (
+        xr.open_zarr(tmp_path / "model.zarr").attrs["model"]["parameters"]["reduction"] == reduction
+    )
+    if method == "nn":
+        pipeline = make_pipeline(Reduction(reduction, 15), KNeighborsClassifier(1)).fit(X, y)
+        np.testing.assert_array_equal(model.predict(queries), pipeline.predict(queries))
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_both_commands_give_their_estimators_answers(reduction, digits, tmp_path):
+    X, y, queries, _ = digits
+    partial = np.where(np.arange(len(y)) < 100, y, -1)
+    train, test, part, first, second = (
+        str(tmp_path / name) for name in ("train.npz", "test.npz", "part.npz", "1.zarr", "2.zarr")
+    )
+    np.savez(train, X=X, y=y)
+    np.savez(test, X=queries)
+    np.savez(part, X=X, y=partial)
+    options = ["--reduction", reduction, "--components", "3"]
+    assert main(["classify", train, test, "-o", first, "--method", "nn", *options]) == 0
+    assert main(["cluster", part, "-o", second, "--unlabeled", "-1", *options]) == 0
+
+    expected = make_classifier("nn", reduction=reduction, n_components=3).fit(X, y).predict(queries)
+    np.testing.assert_array_equal(xr.open_zarr(first)["label"], expected)
+    expected = FrameletClustering(reduction=reduction, n_components=3).fit_predict(X, partial)
+    np.testing.assert_array_equal(xr.open_zarr(second)["label"], expected)
+    assert (expected != FrameletClustering().fit_predict(X, partial)).any()
