@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -16,8 +17,10 @@ def test_deskewing_centres_and_straightens_light_or_dark_ink():
     rows, columns = np.mgrid[:31, :31] - 15.0
     stroke = np.exp(-(((rows - 2) / 4) ** 2) - ((columns + 3 - 0.6 * rows) / 2) ** 2)
     light, dark, blank = deskew(np.array([stroke, 9 - stroke, 0 * stroke]))
-    assert_allclose(
-        [np.average(m, weights=light) for m in (rows, columns, rows * columns)], 0, atol=3e-2
-    )
+    places = np.array([rows.ravel(), columns.ravel()])
+    before, after = (np.cov(places, aweights=image.ravel()) for image in (stroke, light))
+    assert_allclose(np.average(places, axis=1, weights=light.ravel()), 0, atol=1e-2)
+    assert abs(after[0, 1]) < 0.03 * before[0, 1]
+    assert np.sqrt(after[0, 0]) == pytest.approx(np.sqrt(0.18 * 31 * np.sqrt(before[0, 0])), rel=0.02)
     assert_allclose(9 - dark, light, atol=1e-9)
     assert not blank.any()
