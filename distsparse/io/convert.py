@@ -1,7 +1,9 @@
 """Copying any supported input into a chunked data set store, in bounded memory."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any, Self
 
 import numcodecs
 import numpy as np
@@ -51,36 +53,32 @@ class _DataWriter:
         self.first_invalid: tuple[rows.Block, int] | None = None
 
     def write_dense(self, blocks: Iterable[np.ndarray]) -> rows.Rows:
-        appender = None
-        for block in self._checked(blocks):
-            if appender is None:
-                if 0 in block.shape[1:]:
-                    return rows.as_rows(block)  # To be refused as having no features.
-                chunk = rows.rows_per_block(block.shape, block.dtype)
-                appender = _Appender(
-                    self.group, "data", sample_dimensions(block.shape), block, chunk
-                )
-            appender.append(block)
-        assert appender is not None
-        return ZarrRows(appender.close(), self.location)
+        blocks = self._checked(blocks)
+        first = next(blocks)
+        if 0 in first.shape[1:]:  # To be refused as having no features.
+            return rows.as_rows(np.concatenate([first, *blocks]))
+        chunk = rows.rows_per_block(first.shape, first.dtype)
+        with _Appender(self.group, "data", sample_dimensions(first.shape), first, chunk) as data:
+            for block in chain([first], blocks):
+                data.append(block)
+        return ZarrRows(data.array, self.location)
 
     def write_sparse(self, samples: rows.Rows) -> None:
-        kinds = (samples.dtype, np.int32, np.int64)
-        values, indices, pointers = (
-            _Appender(self.group, name, (dimension,), np.empty(0, dtype), _SPARSE_CHUNK)
-            for name, dimension, dtype in zip(
-                CSR_ARRAYS, ("entry", "entry", "row_bound"), kinds, strict=True
-            )
-        )
-        pointers.append(np.zeros(1))
-        n_entries = np.int64(0)
-        for block in self._checked(samples.blocks()):
-            values.append(block.data)
-            indices.append(block.indices)
-            pointers.append(block.indptr[1:] + n_entries)
-            n_entries += block.nnz
-        for appender in (values, indices, pointers):
-            appender.close()
+        def vector(name: str, dimension: str, dtype: Any) -> _Appender:
+            return _Appender(self.group, name, (dimension,), np.empty(0, dtype), _SPARSE_CHUNK)
+
+        with (
+            vector(CSR_ARRAYS[0], "entry", samples.dtype) as values,
+            vector(CSR_ARRAYS[1], "entry", np.int32) as indices,
+            vector(CSR_ARRAYS[2], "row_bound", np.int64) as pointers,
+        ):
+            pointers.append(np.zeros(1))
+            n_entries = np.int64(0)
+            for block in self._checked(samples.blocks()):
+                values.append(block.data)
+                indices.append(block.indices)
+                pointers.append(block.indptr[1:] + n_entries)
+                n_entries += block.nnz
         self.group.attrs["sparse_shape"] = samples.shape
 
     def _checked(self, blocks: Iterable[rows.Block]) -> Iterator[rows.Block]:
@@ -93,7 +91,10 @@ class _DataWriter:
 
 
 class _Appender:
-    """Grows an array by whole chunks, whatever the sizes of the blocks that it is given."""
+    """Grows an array by whole chunks, whatever the sizes of the blocks that it is given.
+
+    One chunk fills while the one before it is written. Leaving the context writes the rest.
+    """
 
     def __init__(
         self,
@@ -103,35 +104,51 @@ class _Appender:
         like: np.ndarray,
         chunk: int,
     ) -> None:
-        self.buffer, self.n_held = np.empty((chunk, *like.shape[1:]), like.dtype), 0
         self.group, self.name, self.dimensions = group, name, dimensions
-        self.array: zarr.Array | None = None
+        self.buffers = [np.empty((chunk, *like.shape[1:]), like.dtype) for _ in range(2)]
+        self.n_held = 0
+        self.array: Any = None
+        self.writer = ThreadPoolExecutor(1)
+        self.writing = self.writer.submit(lambda: None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        with self.writer:
+            if failure is None:
+                self._flush()
+                self.writing.result()
 
     def append(self, block: np.ndarray) -> None:
         while len(block):
-            part, block = np.split(block, [len(self.buffer) - self.n_held])
-            self.buffer[self.n_held : self.n_held + len(part)] = part
+            buffer = self.buffers[0]
+            part, block = np.split(block, [len(buffer) - self.n_held])
+            buffer[self.n_held : self.n_held + len(part)] = part
             self.n_held += len(part)
-            if self.n_held == len(self.buffer):
-                self.close()
+            if self.n_held == len(buffer):
+                self._flush()
 
-    def close(self) -> zarr.Array:
-        """Write the rows that are held."""
-        held, self.n_held = self.buffer[: self.n_held], 0
+    def _flush(self) -> None:
+        self.writing.result()
+        self.writing = self.writer.submit(self._write, self.buffers[0][: self.n_held])
+        self.buffers.reverse()
+        self.n_held = 0
+
+    def _write(self, chunk: np.ndarray) -> None:
         if self.array is None:
             self.array = self.group.create_array(
                 self.name,
-                shape=(0, *held.shape[1:]),
-                chunks=(max(1, len(held)), *held.shape[1:]),
-                dtype=held.dtype,
-                compressors=_compressor(held),
+                shape=(0, *chunk.shape[1:]),
+                chunks=(max(1, len(chunk)), *chunk.shape[1:]),
+                dtype=chunk.dtype,
+                compressors=_compressor(chunk),
                 dimension_names=self.dimensions,
                 # So that a missing chunk means damage, and is not read as zeros.
                 config={"write_empty_chunks": True},
             )
-        if len(held):
-            self.array.append(held)
-        return self.array
+        if len(chunk):
+            self.array.append(chunk)
 
 
 def _compressor(first_chunk: np.ndarray) -> Any:
@@ -147,14 +164,14 @@ def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
     for name in {"sample", "feature", "label", "labeled"}.intersection(dataset.variables):
         variable = dataset.variables[name]
         like = np.empty(0, "T" if variable.dtype.kind in "OUT" else variable.dtype)
-        appender = _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK)
         # Through its variable, an index of text would be turned into Python strings whole.
         values = dataset.indexes[name] if name in dataset.indexes else variable.to_numpy()
-        for start in range(0, len(values), _VECTOR_CHUNK):
-            appender.append(np.asarray(values[start : start + _VECTOR_CHUNK]))
-        appender.close()
+        with _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK) as stored:
+            for start in range(0, len(values), _VECTOR_CHUNK):
+                stored.append(np.asarray(values[start : start + _VECTOR_CHUNK]))
     kept = ("source", "label_column", "id_column", "first_index")
-    is_numbered = dataset.indexes["sample"].equals(pd.RangeIndex(dataset.sizes["sample"]))
+    ids = dataset.indexes["sample"]
+    is_numbered = ids.dtype.kind == "i" and ids.equals(pd.RangeIndex(len(ids)))
     group.update_attributes(
         {name: dataset.attrs[name] for name in kept} | {"numbered": is_numbered}
     )

@@ -20,7 +20,7 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iter
     with ThreadPoolExecutor(n_threads) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > n_threads:
+            if len(pending) > 2 * n_threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
