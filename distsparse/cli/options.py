@@ -9,6 +9,7 @@ from distsparse.errors import InputError
 
 Output = Annotated[str, Parameter(name=["--output", "-o"])]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Switch = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
 
 
 @Parameter(name="*", group=Group("Cluster"))
@@ -87,6 +88,14 @@ class ClassifierOptions:
         The weight of the l1 norm. With 0, each query is reproduced exactly.
     constraint
         Which coefficients have a fixed sum.
+    standardize
+        Whether to scale each column to unit variance.
+    whiten
+        Whether to scale each component to unit variance.
+    equalize
+        Whether to equalise each image's histogram.
+    deskew
+        Whether to centre, straighten and size each image's ink.
     kappa
         For ncsc, the number of samples that span a local hull, or "all".
     occlusion
@@ -103,6 +112,10 @@ class ClassifierOptions:
     shifts: str | None = None
     penalty: float | None = None
     constraint: Literal["none", "affine", "per-shift"] | None = None
+    standardize: Switch = None
+    whiten: Switch = None
+    equalize: Switch = None
+    deskew: Switch = None
     kappa: str | None = None
     occlusion: bool = False
     reject: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=1))] = None
@@ -114,6 +127,10 @@ class ClassifierOptions:
             "penalty": self.penalty,
             "constraint": self.constraint,
             "reduction": self.reduction,
+            "standardize": self.standardize,
+            "whiten": self.whiten,
+            "equalize": self.equalize,
+            "deskew": self.deskew,
             "occlusion": self.occlusion or None,
             "reject": self.reject,
             "random_state": self.seed,
