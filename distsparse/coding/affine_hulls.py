@@ -21,6 +21,8 @@ MOST_SUBSETS = 50_000  # Of one class. Beyond, and from κ = 3, a neighbourhood 
 _NULL = 1e-10  # Of the largest singular value.
 _ROUNDING = 1e-20  # Of a squared norm. A query that is nearer than this lies on the hull.
 _BATCH, _BATCH_VALUES = 768, 2**19
+_MOST_TIES = 16  # With more, it is quicker to search class by class.
+_WORTH_A_THREAD = 10**8  # Multiplications.
 
 
 class Fit(NamedTuple):
@@ -148,15 +150,20 @@ class ConstrainedSubspaces:
     def nearest_classes(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """The first class of least residual at κ = 1, by one search over all the samples."""
 
-        def search(rows: slice) -> np.ndarray:
-            samples, squared = self._index.nearest(queries[rows], 2)
-            found = self.classes[samples[:, 0]]
-            if (tied := squared[:, 0] == squared[:, 1]).any():
-                found[tied] = self.explain(queries[rows][tied], 1, 1).residual.argmin(axis=1)
+        def search(batch: np.ndarray, k: int = 2) -> np.ndarray:
+            if k > min(_MOST_TIES, len(self.features)):
+                return self.explain(batch, 1, 1).residual.argmin(axis=1)
+            samples, squared = self._index.nearest(batch, k)
+            tied = squared == squared[:, :1]
+            found = np.where(tied, self.classes[samples], len(self.classes)).min(axis=1)
+            if tied[:, -1].any():
+                found[tied[:, -1]] = search(batch[tied[:, -1]], 8 * k)
             return found
 
-        share = max(256, math.ceil(len(queries) / thread_count(n_jobs)))
-        return np.concatenate(map_in_threads(search, _batches(len(queries), share), n_jobs))
+        share = math.ceil(len(queries) / thread_count(n_jobs))
+        share = max(share, 256, _WORTH_A_THREAD // self.features.size)
+        batches = [queries[rows] for rows in _batches(len(queries), share)]
+        return np.concatenate(map_in_threads(search, batches, n_jobs))
 
     def _fit(self, queries: np.ndarray, kappa: int) -> tuple[np.ndarray, sparse.csr_array]:
         """Each class's squared residual, and the code of the nearest class."""

@@ -26,10 +26,11 @@ class NeighborIndex:
         self.points = points
         self._tree = KDTree(points) if points.shape[1] <= TREE_DIMENSIONS else None
         if self._tree is None:
-            self._centre = points.mean(axis=0)
-            self._gain = 1 / ((points.max(axis=0) - points.min(axis=0)).max() or 1)
+            sample = points[:: len(points) // 256 + 1]
+            self._centre = sample.mean(axis=0)
+            self._gain = 1 / (abs(sample - self._centre).max() or 1)
             self._rough = self._rounded(points)
-            self._reach = squared_norms(self._rough).max()
+            self._reach = max(squared_norms(self._rough).max(), 1)
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and squared distances of each query's `k` nearest points, nearest first."""
@@ -39,20 +40,20 @@ class NeighborIndex:
         rough, size = self._rounded(queries), min(k + _SPARE, len(self.points))
         ids, squared = ranked(queries, self.points, closest(rough, self._rough, size))
         if size < len(self.points):
-            # Where rounding could reach past the spare candidates, measure every distance.
             rounding = 2e-7 * (rough.shape[1] ** 0.5 + 4) * (squared_norms(rough) + self._reach)
-            lead = (squared[:, -1] - squared[:, k - 1]) * self._gain**2
-            for row in np.flatnonzero((lead < rounding) & (squared[:, k - 1] > 0)):
+            kept, spare = (squared[:, [k - 1, -1]] * self._gain**2).T
+            are_ties = (spare == kept) & (rounding < 1e-3 * kept)  # As in whole-number data.
+            # Where rounding could reach past the spare candidates, measure every distance.
+            for row in np.flatnonzero((spare - kept < rounding) & (kept > 0) & ~are_ties):
                 every = cdist(queries[[row]], self.points, "sqeuclidean")[0]
-                ids[row] = np.argsort(every, kind="stable")[:size]
+                near = np.argpartition(every, size - 1)[:size]
+                ids[row] = near[np.argsort(every[near])]
                 squared[row] = every[ids[row]]
         return ids[:, :k], squared[:, :k]
 
     def _rounded(self, points: np.ndarray) -> np.ndarray:
         rough = np.empty(points.shape, np.float32)
-        for start in range(0, len(points), 256):
-            moved = (points[start : start + 256] - self._centre) * self._gain
-            rough[start : start + 256] = np.clip(moved, -_FARTHEST, _FARTHEST, out=moved)
+        _round(points, self._centre, self._gain, rough)
         return rough
 
 
@@ -115,6 +116,14 @@ def project(
     steps = np.linalg.solve(gram, edges @ left[:, :, None])
     left -= (steps.mT @ edges)[:, 0]
     return np.column_stack([1 - steps.sum(axis=(1, 2)), steps[:, :, 0]]), squared_norms(left)
+
+
+@kernel
+def _round(points: np.ndarray, centre: np.ndarray, gain: float, rough: np.ndarray) -> None:
+    for row in range(len(points)):
+        for feature in range(len(centre)):
+            moved = (points[row, feature] - centre[feature]) * gain
+            rough[row, feature] = min(max(moved, -_FARTHEST), _FARTHEST)
 
 
 @kernel

@@ -13,12 +13,13 @@ from distsparse.coding.affine_hulls_tuning import best_row, candidate_kappas, va
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
-from distsparse.features.blocks import Samples
+from distsparse.features.blocks import Samples, dense, read_flat, width_of
 from distsparse.features.embeddings import REDUCTIONS, fit_reduction
 from distsparse.features.mapping import FeatureMap, Recipe
 
 logger = logging.getLogger(__name__)
 
+_RAW = Recipe(normalize=None)
 _BYTES_PER_FEATURE = 32  # In float64: as given, by class, and in each class's own coordinates.
 
 
@@ -98,7 +99,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         """
         if getattr(self, "kappa_", None) != 1 or self.form != "class-wise" or self.reject:
             return super().predict(X)
-        features = self.training_.feature_map.transform(self._validate_queries(X))
+        features = _features(self.training_.feature_map, self._validate_queries(X))
         return self.classes_[self.subspaces_.nearest_classes(features, self.n_jobs)]
 
     def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +116,14 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         normalize: Any = "lift" if self.normalize == "auto" else self.normalize
         seed = self.random_state or 0
         recipe = Recipe(n_components=self.n_components, normalize=normalize)
-        feature_map = fit_reduction(samples, classes, self.reduction, recipe, seed=seed)
+        if recipe == _RAW and not self.reduction:
+            zeros = np.zeros(width_of(samples))
+            feature_map = FeatureMap(
+                recipe=_RAW, shape=(), mean=zeros, gains=zeros + 1, projection=None
+            )
+        else:
+            feature_map = fit_reduction(samples, classes, self.reduction, recipe, seed=seed)
+        _refuse_too_large(feature_map, samples)
         if self.kappa == "auto":
             kappas = candidate_kappas(classes, feature_map.n_features, self.form)
         else:
@@ -141,7 +149,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         )
 
     def _explain(self, queries: Samples) -> Explanation:
-        features = self.training_.feature_map.transform(queries)
+        features = _features(self.training_.feature_map, queries)
         return self.subspaces_.explain(features, self.kappa_, self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
@@ -152,13 +160,19 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
 
 
 def _features(feature_map: FeatureMap, samples: Samples) -> np.ndarray:
+    if feature_map.recipe == _RAW and feature_map.projection is None:
+        # Copying the raw values would take as long as searching them.
+        return np.ascontiguousarray(dense(read_flat(samples, slice(None))), np.float64)
+    return feature_map.transform(samples)
+
+
+def _refuse_too_large(feature_map: FeatureMap, samples: Samples) -> None:
     needed = samples.shape[0] * feature_map.n_features * _BYTES_PER_FEATURE
     if needed > psutil.virtual_memory().total:
         raise InputError(
             f"{samples.shape[0]:,} training samples of {feature_map.n_features:,} features need "
             f"{needed / 1e9:,.0f} GB, more than this machine has. Keep fewer, with --components."
         )
-    return feature_map.transform(samples)
 
 
 def _threshold(confidence: np.ndarray, share: float) -> float:

@@ -132,6 +132,15 @@ def test_a_tie_is_undecidable_and_predicts_the_first_class():
     assert model.predict([[1.0], [8.0]]).tolist() == ["a", "b"]
 
 
+@pytest.mark.parametrize("width", [3, 10])
+def test_among_many_ties_the_first_class_is_predicted(width):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(2, size=(500, width)), rng.integers(6, size=300)
+    distances = abs(X[300:, None] - X[:300]).sum(axis=2)
+    expected = np.where(distances == distances.min(axis=1, keepdims=True), y, 6).min(axis=1)
+    np.testing.assert_array_equal(make_classifier("nn").fit(X[:300], y).predict(X[300:]), expected)
+
+
 def test_hulls_that_fill_the_space_decide_nothing():
     X, y = load_iris(return_X_y=True)
     explanation = ConstrainedSubspaceClassifier("all").fit(X, y).explain(X + 0.1)
