@@ -1,6 +1,7 @@
 """Opening and listing users' files, at a path or any fsspec URL."""
 
 import errno
+import io
 import os
 import re
 import uuid
@@ -9,10 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from fsspec.spec import AbstractBufferedFile
+
 from distsparse.errors import InputError
 from distsparse.io import stores
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+_READ_AHEAD = 2**22
 _MARK_WITHIN = 2**20
 _FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.EBUSY)
 
@@ -33,7 +37,10 @@ def open_file(location: str) -> IO[bytes]:
     if "://" not in location and not compression:
         return open(location, "rb")  # noqa: PTH123 - pathlib adds a tenth to a small image.
     files, path = stores.filesystem(location)
-    return files.open(path, "rb", compression=compression)
+    # The usual read-ahead of 50 MB would dwarf the blocks that workers ask for.
+    file = files.open(path, "rb", block_size=_READ_AHEAD, compression=compression)
+    # fsspec's own files cannot limit the length of a line.
+    return io.BufferedReader(file) if isinstance(file, AbstractBufferedFile) else file
 
 
 def list_files(folder: str) -> list[str]:
@@ -99,7 +106,8 @@ def new_file(location: stores.Location, mark: bytes, *, overwrite: bool = False)
         raise InputError(f"{location} is a folder. Name a file to write.")
     if not overwrite and files.exists(path) and (size := files.size(path)):
         starts = (0, max(0, size - _MARK_WITHIN))
-        if not any(mark in files.cat_file(path, at, at + _MARK_WITHIN) for at in starts):
+        ends = (files.cat_file(path, start=at, end=min(size, at + _MARK_WITHIN)) for at in starts)
+        if not any(mark in end for end in ends):
             raise InputError(
                 f"{location} exists and was not written by this command. Choose another output, "
                 "or replace it with --overwrite."

@@ -16,6 +16,7 @@ from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_s
 
 _THUMBNAIL = 80  # Pixels along the longer side, which keeps a page of colour images small.
 _EACH_KIND = 3
+_NEGLIGIBLE = 0.005  # Of the largest coefficient.
 # In inches.
 _TEXT_WIDTH, _PICTURE, _CAPTION = 2.0, 0.86, 0.42
 
@@ -49,6 +50,7 @@ def draw_explanations(inputs: Inputs, rows: Sequence[int]) -> Figure:
     errors = inputs.error_images(queries)
     sources = cube["atom_sample"][chosen].to_numpy()
     coefficients = cube["coefficient"][chosen].to_numpy()
+    matters = np.abs(coefficients) > _NEGLIGIBLE * np.abs(coefficients[:, :1])
     shifts = cube["atom_shift"][chosen].to_numpy() if "atom_shift" in cube else None
     used, positions = np.unique(sources.clip(0), return_inverse=True)
     images, labels = training.samples(used), training.labels(used)
@@ -68,7 +70,7 @@ def draw_explanations(inputs: Inputs, rows: Sequence[int]) -> Figure:
         page.picture(line, lefts[0], queries[line])
         if errors is not None:
             page.picture(line, lefts[1], np.abs(errors[line]), white=np.ptp(queries[line]))
-        for rank in np.flatnonzero(sources[line] >= 0):
+        for rank in np.flatnonzero((sources[line] >= 0) & matters[line]):
             position, left = positions.reshape(sources.shape)[line, rank], lefts[n_first + rank]
             page.picture(line, left, images[position])
             note = f"{coefficients[line, rank]:+.2f}"

@@ -24,8 +24,6 @@ _PER_SAMPLE = ("label", "true_label", "given_label", "confidence", "suspicion", 
 def as_cube(cube: CubeLike, *kinds: stores.Kind) -> xr.Dataset:
     """An open cube of one of `kinds`, from itself or its location."""
     dataset = cube if isinstance(cube, xr.Dataset) else cubes.open_cube(cube)
-    if not isinstance(cube, xr.Dataset):
-        dataset.encoding["source"] = stores.absolute(cube)
     if kinds and (kind := dataset.attrs.get(stores.KIND)) not in kinds:
         raise InputError(f"This needs a {' or '.join(kinds)} cube, not {kind or 'other data'}.")
     return dataset

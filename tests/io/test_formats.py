@@ -12,6 +12,7 @@ import scipy.io
 import scipy.sparse
 import xarray as xr
 import zarr
+from fsspec.implementations.memory import MemoryFileSystem
 from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
@@ -110,6 +111,22 @@ WRITERS = {
 LAZY = ["v73.mat", "a.h5", "a.h5ad", "a.parquet", "parts", "xarray.zarr", "plain.zarr"]
 
 
+class Remote(MemoryFileSystem):
+    """Reads by ranges, through the kind of file that object stores give."""
+
+    protocol = "remote"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.replace("remote://", "memory://"))
+
+    def _open(self, path, mode="rb", **options):
+        return fsspec.spec.AbstractBufferedFile(self, path, mode)
+
+
+fsspec.register_implementation("remote", Remote, clobber=True)
+
+
 @pytest.fixture
 def written(tmp_path, name):
     WRITERS[name](tmp_path / name)
@@ -119,7 +136,7 @@ def written(tmp_path, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_reads_the_same_from_a_path_a_url_and_its_conversion(written, tmp_path):
     fsspec.filesystem("memory").put(str(tmp_path), f"/{tmp_path.name}", recursive=True)
-    url = f"memory://{tmp_path.name}/{written.name}"
+    url = f"remote://{tmp_path.name}/{written.name}"
     convert(written, tmp_path / "converted.zarr")
     for source in (written, url, tmp_path / "converted.zarr"):
         dataset = opened(source)

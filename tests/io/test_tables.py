@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from distsparse.cli.app import main
 from distsparse.io import rows
 from distsparse.io.tables import preview, text
 from tests.io.opening import ids, labels, opened, refusal, values
@@ -337,3 +338,17 @@ def test_a_workbook_with_two_tables_asks_which(save):
     book.save(path)
     assert "--features" in refusal(path)
     assert_clean(opened(path, features="Sheet"))
+
+
+@pytest.mark.parametrize("command", ["classify", "cluster"])
+def test_a_command_answers_alike_for_a_clean_file_and_a_spreadsheets(save, tmp_path, command):
+    def exported(table):
+        inputs = [str(save(CLEAN, "train.csv"))] * (command == "classify") + [str(table)]
+        assert main([command, *inputs, "-o", f"{table}.zarr"]) == 0
+        assert main(["export", f"{table}.zarr", "-o", str(tmp_path / "out.csv")]) == 0
+        return (tmp_path / "out.csv").read_bytes()
+
+    saved = as_text([["Title"], *GRIDS["upper-case header"]], ";", "\r\n", comma=True)
+    expected = exported(save(CLEAN, "clean.csv"))
+    assert exported(save(saved.encode("cp1252"), "saved.csv")) == expected
+    assert exported(save(GRIDS["padded title"], "saved.xlsx")) == expected
