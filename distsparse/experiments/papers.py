@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.manifold import TSNE
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
 
-from distsparse.estimators.neighbors import nearest_neighbors
 from distsparse.experiments import discriminants, methods, sources
 from distsparse.experiments.trials import (
     Method,
@@ -50,9 +52,10 @@ def embed(samples: np.ndarray, seed: int) -> np.ndarray:
     return tsne.fit_transform(np.asarray(samples, float))
 
 
-def _nearest_in_embedding(trial: Trial) -> np.ndarray:
-    """The class of each point's nearest other point, which shows how well a plot separates them."""
-    return trial.split.given[nearest_neighbors(embed(trial.samples, trial.seed), 1)[0][:, 0]]
+def _left_out_in_embedding(trial: Trial, model: Any) -> np.ndarray:
+    """Each point's class as `model` finds it from the others: how the plot separates them."""
+    points = trial.once("embedding", lambda: embed(trial.samples, trial.seed))
+    return cross_val_predict(model, points, trial.split.given, cv=LeaveOneOut())
 
 
 def _draw_all(classes: np.ndarray, *_: Any) -> Split:
@@ -211,7 +214,10 @@ EXPERIMENTS = {
         settings=_GENE_SETS,
         rounds=[1] * 2,
         draw=_draw_all,
-        methods={"t-sne": _nearest_in_embedding},
-        finding="A plane separates the leukemia classes, but not the lung cancer classes.",
+        methods={
+            "plane": partial(_left_out_in_embedding, model=LinearDiscriminantAnalysis()),
+            "nearest": partial(_left_out_in_embedding, model=KNeighborsClassifier(1)),
+        },
+        finding="A plane suffices for leukemia, and lung cancer needs a nonlinear rule.",
     ),
 }
