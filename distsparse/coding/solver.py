@@ -23,6 +23,7 @@ _FLOOR = 0.6  # Atoms that score less than this share of the penalty are no cand
 _SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
 _CACHE_BYTES = 16e6
 _SLOTS = 128
+_USUAL_CODE = 100  # Under a penalty. An equality problem's code has an atom for each row.
 _LONGEST_CODE = 4096  # Under a penalty. It bounds a slot's size when the features are many.
 # Under a penalty a sum weighs this much more than the features, so it misses by the square's
 # reciprocal, and the step then closes that remainder.
@@ -127,7 +128,8 @@ class _Batch:
         capacity = padded(longest) + LANES
         stride = width + capacity
         # Where rounds are dear, longer lists save some of them.
-        self._length = min(56 + n_rows // 6 + dictionary.n_atoms // 4000, 1024)
+        expected = min(n_rows, _USUAL_CODE) if coder.penalty else n_rows
+        self._length = min(56 + expected // 6 + dictionary.n_atoms // 4000, 1024)
         # Many slots share each pass over the atoms, but few keep their bases in cache.
         worthwhile = min(_CACHE_BYTES + 8 * dictionary.n_atoms * n_rows, _SLOT_BYTES)
         affordable = max(4, int(worthwhile // (8 * capacity * stride)))

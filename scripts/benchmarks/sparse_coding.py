@@ -5,22 +5,14 @@
 The dictionary is 350 MNIST digits per class, and the queries are test digits.
 """
 
-import os
 import sys
 from typing import NamedTuple
 
-from llvmlite import binding
+import numpy as np
+from threadpoolctl import threadpool_limits
+from workloads import best_seconds, draw_per_class, mnist, spams_lasso
 
-# The OpenBLAS inside the SPAMS wheel does not recognise new processors. This must precede it.
-_WIDE = binding.get_host_cpu_features().get("avx512f")
-os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX" if _WIDE else "Haswell")
-
-import numpy as np  # noqa: E402
-import spams  # noqa: E402
-from threadpoolctl import threadpool_limits  # noqa: E402
-from workloads import best_seconds, draw_per_class, mnist  # noqa: E402
-
-from distsparse import make_classifier, sparse_code  # noqa: E402
+from distsparse import make_classifier, sparse_code
 
 
 class Workload(NamedTuple):
@@ -59,13 +51,14 @@ def spams_code(atoms, queries, penalty, groups, sums):
     if sums is not None:
         atoms = np.hstack([atoms, np.eye(len(sums))[groups]])
         queries = np.hstack([queries, np.tile(sums, (len(queries), 1))])
-    return spams.lasso(queries.T, D=atoms.T, lambda1=penalty or 1e-6, mode=2, numThreads=1).T
+    return spams_lasso(atoms, queries, penalty or 1e-6, n_threads=1)
 
 
 def main(names):
     print("workload  ours ms  SPAMS ms  ratio  worst gap  median ‖x‖₁ difference")
     for name in names:
         work = workloads()[name]()
+        spams_lasso(np.eye(2), np.eye(2), 0.1)
         with threadpool_limits(1):
             sparse_code(*work._replace(queries=work.queries[:2]))
             ours, codes = best_seconds(lambda work=work: sparse_code(*work, n_jobs=1))

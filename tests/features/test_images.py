@@ -21,6 +21,8 @@ def test_deskewing_centres_and_straightens_light_or_dark_ink():
     before, after = (np.cov(places, aweights=image.ravel()) for image in (stroke, light))
     assert_allclose(np.average(places, axis=1, weights=light.ravel()), 0, atol=1e-2)
     assert abs(after[0, 1]) < 0.03 * before[0, 1]
-    assert np.sqrt(after[0, 0]) == pytest.approx(np.sqrt(0.18 * 31 * np.sqrt(before[0, 0])), rel=0.02)
+    assert np.sqrt(after[0, 0]) == pytest.approx(
+        np.sqrt(0.18 * 31 * np.sqrt(before[0, 0])), rel=0.02
+    )
     assert_allclose(9 - dark, light, atol=1e-9)
     assert not blank.any()
