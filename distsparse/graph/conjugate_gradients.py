@@ -1,6 +1,6 @@
 """Smooth signals that pass near given values, by conjugate gradients on a block at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,11 +56,13 @@ class Smoother:
 
         def initial_arrays() -> dict[str, np.ndarray]:
             solution, residual, direction = graph.zeros(targets.shape[1], 3)
-            np.divide(
-                graph.place(vertices, stiffness * targets), springs, solution, where=springs > 0
+            pulls = graph.place(vertices, stiffness * targets)
+            rest = np.divide(pulls, springs, out=pulls, where=springs > 0)
+            solution[:] = (
+                rest if self.power == 1 else self._start(vertices, stiffness, targets, monitor)
             )
             penalize(solution)
-            np.subtract(force, image, out=residual)
+            residual[:] = force - image + springs * (rest - solution)
             np.multiply(inverse, residual, out=direction)
             energy = graph.partition.reduce(np.einsum("ij,ij->j", residual, direction, dtype=float))
             blocks = {"solution": solution, "residual": residual, "direction": direction}
@@ -84,6 +86,16 @@ class Smoother:
             state.done = state.residuals["residual"] <= self.tol or state.iteration >= self.max_iter
             monitor.on_step(state)
         return solution, Convergence.of(state, self.tol)
+
+    def _start(
+        self, vertices: np.ndarray, stiffness: np.ndarray, targets: np.ndarray, monitor: Monitor
+    ) -> np.ndarray:
+        """The first-order solution, which is about right however far from the given values.
+
+        It must be, since the residual of a squared operator hardly shows errors there.
+        """
+        first_order = replace(self, power=1, shift=self.shift / 10, tol=self.shift)
+        return first_order.solve(vertices, stiffness, targets, monitor.within("start"))[0]
 
 
 @kernel

@@ -17,9 +17,10 @@ from distsparse.graph.progress import UNWATCHED, Convergence, Monitor
 from distsparse.graph.settings import Settings
 
 _SHIFT = 1e-3
+_HOPS_WITHIN_REACH = 24
 _SCREENING_SHIFT = 1e-2  # A sample's graph is coarser, so each step on it reaches farther.
 _KERNEL_TOL = 0.1
-_GRADIENT_TOL = 2.0  # Times ε, so that it is finer where the labels must reach farther.
+_GRADIENT_TOL = 1e-2
 _MAX_ITER = 5000
 _SAMPLED_LABELS = 256
 _FOLDS = 5
@@ -63,7 +64,7 @@ def fit_quadratic(
         size = _SAMPLED_LABELS if kernel.can_hold_root(_SAMPLED_LABELS) else _SAMPLED_LABELS // 2
         fit = regression_on(labels[labels.sample(size, settings.seed)])
         tolerance, surprise = fit.tolerance, fit.surprise
-    tol, max_iter = settings.tol or _GRADIENT_TOL * shift, settings.max_iter or _MAX_ITER
+    tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
     smoother = Smoother(laplacian, shift, 2, tol, max_iter)
     fold = None if trusted else labels.folds(_FOLDS, settings.seed)
     solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, monitor)
@@ -92,7 +93,7 @@ def shift_for(graph: Graph, labels: Labels) -> float:
         neighbor_sum.apply(reached, image, shift=1)
         np.sign(image, out=reached)
         hops, n_reached = hops + 1, count
-    return min(_SHIFT, 0.5 / hops**2)
+    return _SHIFT if hops <= _HOPS_WITHIN_REACH else 0.05 / hops**2
 
 
 def _kernel_is_cheaper(labels: Labels, one_solve: bool) -> bool:
