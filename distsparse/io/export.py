@@ -91,7 +91,8 @@ def _columns(variable: xr.Variable) -> Iterator[pa.Array]:
 
 
 def _experiment_table(cube: xr.Dataset) -> pa.Table:
-    frame = cube.to_dataframe(dim_order=cube["error"].dims).reset_index()
+    axes = cube["error"].dims
+    frame = cube.drop_dims(set(cube.dims) - set(axes)).to_dataframe(dim_order=axes).reset_index()
     return pa.Table.from_pandas(frame, preserve_index=False)
 
 
