@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - scheduler.yaml
+  - workers.yaml
+  - network-policy.yaml
+components:
+  - ../pod
