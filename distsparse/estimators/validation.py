@@ -29,7 +29,9 @@ def is_lazy(X: Any) -> bool:
 
 def as_samples(X: Any, name: str = "X") -> Samples:
     """Finite numbers, a sample along the first axis, as an array, a CSR array or a lazy array."""
-    if not is_lazy(X):
+    # scikit-learn's check takes as long as coding one query, and has nothing to say of these.
+    is_plain = type(X) is np.ndarray and X.ndim > 1 and X.size and X.dtype.kind in "biuf"
+    if not (is_plain or is_lazy(X)):
         X = check_array(
             X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, input_name=name
         )
