@@ -18,7 +18,7 @@ from distsparse.graph.progress import Convergence, Monitor
 
 _SAMPLED_LABELS = 128
 _LEAST_PROBES = 4
-_LEAST_VERTICES_PER_LABEL = 200
+_LEAST_VERTICES_PER_LABEL = 500
 _TOL = 0.03  # The kernel's own polynomial is less exact than this.
 _MAX_ITER = 200
 

@@ -43,6 +43,8 @@ logger = logging.getLogger(__name__)
 _CHUNK_SCORES = 1 << 20
 _MOST_PARTITIONS = 1024
 _CORE_SECONDS_PER_ENTRY = 5e-6
+_GRAPH_RECIPE = ("affinity", "n_neighbors", "reduction", "n_components")
+_NO_RECIPE = (None, "auto", "precomputed")
 _NOT_SETTINGS = ("n_jobs", "unlabeled")
 
 
@@ -123,14 +125,12 @@ class ClusterJob(Job):
 
     def check(self) -> float:
         check_count("suggest", self.suggest, least=0)
-        affinity = self.parameters()["affinity"]
-        if self._input.has_graph:
-            if affinity == "gaussian" or self.settings.get("n_neighbors"):
-                raise InputError(
-                    "A given graph is used as it is: leave out affinity and neighbors."
-                )
-        elif affinity == "precomputed":
+        parameters = self.parameters()
+        if not self._input.has_graph and parameters["affinity"] == "precomputed":
             raise InputError("Give a job its precomputed graph as `graph`.")
+        given = [name for name in _GRAPH_RECIPE if parameters[name] not in _NO_RECIPE]
+        if self._input.has_graph and given:
+            raise InputError(f"A given graph is used as it is: leave out {', '.join(given)}.")
         self._solver_settings()
         if self.partitions is not None:
             check_count("partitions", self.partitions)
@@ -234,9 +234,9 @@ class ClusterJob(Job):
         rows = rows_source(self._input.dataset)
         if run.client and not rows.shared:
             rows = SavedRows(rows, f"{run.work}/samples")
-        graph = (parameters["affinity"], parameters["n_neighbors"])
+        graph = {name: parameters[name] for name in _GRAPH_RECIPE}
         skip_invalid = self.options.on_invalid == "skip"
-        return FromFeatures(rows, *graph, skip_invalid, seed, run.work, run.link)
+        return FromFeatures(rows, skip_invalid, seed, run.work, run.link, **graph)
 
     def _on_partitions(
         self,

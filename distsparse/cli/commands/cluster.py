@@ -9,7 +9,12 @@ from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions
 from distsparse.errors import InputError
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 
-_ESTIMATOR_NAMES = {"neighbors": "n_neighbors", "terms": "n_terms", "seed": "random_state"}
+_ESTIMATOR_NAMES = {
+    "components": "n_components",
+    "neighbors": "n_neighbors",
+    "terms": "n_terms",
+    "seed": "random_state",
+}
 
 
 @Parameter(name="*", group=Group("Model"))
@@ -29,6 +34,10 @@ class ModelOptions:
         auto weighs several views of the features by the labels; gaussian is the paper's graph.
     neighbors
         The neighbours of each sample; 20, or 10 in the paper's graph.
+    reduction
+        Reduce the features in this way before the graph is built.
+    components
+        The number of features to reduce them to.
     family
         The framelets of the paper's models.
     levels
@@ -52,6 +61,8 @@ class ModelOptions:
     trust_labels: bool = False
     affinity: Literal["auto", "gaussian"] = "auto"
     neighbors: Count = None
+    reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
+    components: Count = None
     family: Literal["haar", "linear"] = "haar"
     levels: Count = None
     terms: Count = None

@@ -54,12 +54,14 @@ class FromFeatures:
     """The program that builds a neighbour graph for each view of the samples."""
 
     rows: Rows
-    affinity: str
-    n_neighbors: int | None
     skip_invalid: bool
     seed: int
     work: str
     link: Link
+    affinity: str
+    n_neighbors: int | None
+    reduction: str | None
+    n_components: int | None
 
     def __call__(self, samples: Partition) -> BuiltGraph:
         share = _Share(self.rows, samples)
@@ -118,7 +120,8 @@ class FromFeatures:
         views = None
         if distinct.rank == 0:
             sample = (stack(parts), labels.among(chosen), distinct.n_vertices)
-            views = choose_views(*sample, self.affinity, self.seed, distinct.n_jobs)
+            reduction = (self.reduction, self.n_components)
+            views = choose_views(*sample, self.affinity, self.seed, distinct.n_jobs, *reduction)
         return distinct.broadcast(views)
 
 

@@ -140,7 +140,6 @@ def test_partitions_leave_a_retired_worker_and_spread_to_an_added_one(job, clien
 
 
 def test_an_adaptive_cluster_with_tls_grows_from_nothing_to_what_memory_needs(job):
-    pytest.importorskip("cryptography")
     release(job)
     with (
         loopback_cluster(0, security=Security.temporary()) as cluster,
