@@ -5,7 +5,6 @@ import logging
 import queue
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -14,7 +13,15 @@ import dask
 from dask.sizeof import sizeof
 from distributed import Client, Future, KilledWorker, get_worker, span
 
-from distsparse.jobs.executors import POLL_SECONDS, Executor, Result, Shared, Worker, perform
+from distsparse.jobs.executors import (
+    POLL_SECONDS,
+    Executor,
+    Result,
+    Shared,
+    Worker,
+    perform,
+    task_key,
+)
 from distsparse.jobs.job import JobError
 from distsparse.jobs.lease import patience
 
@@ -43,6 +50,7 @@ class DaskExecutor(Executor):
             # A limit of 0 means none.
             Worker(address, worker["nthreads"], worker["memory_limit"] or 2**62)
             for address, worker in sorted(workers.items())
+            if not worker["status"].startswith("closing")  # It starts no more tasks.
         ]
 
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Future:
@@ -182,11 +190,6 @@ class DaskExecutor(Executor):
         # Unlike cancelling, releasing does not wait for a scheduler that may be gone.
         for future in futures:
             future.release()
-
-
-def task_key(name: str) -> str:
-    """A unique key that the dashboard shows as `name`."""
-    return f"{name}-{uuid.uuid4().hex}"
 
 
 class Opaque:

@@ -6,8 +6,8 @@ from distributed import Client, fire_and_forget, get_worker, worker_client
 from distributed.core import Status as WorkerStatus
 
 from distsparse.jobs import preflight
-from distsparse.jobs.dask_executor import DaskExecutor, Opaque, task_key
-from distsparse.jobs.executors import POLL_SECONDS
+from distsparse.jobs.dask_executor import DaskExecutor, Opaque
+from distsparse.jobs.executors import POLL_SECONDS, task_key
 from distsparse.jobs.lease import latest_attempt
 from distsparse.jobs.run import Submission, coordinate, start_store
 

@@ -4,6 +4,7 @@ import itertools
 import sys
 import threading
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -58,6 +59,11 @@ def perform(function: Callable[..., Result], *arguments: Any) -> tuple[Result, f
     began = time.perf_counter()
     result = function(*(a.get() if isinstance(a, Shared) else a for a in arguments))
     return result, time.perf_counter() - began
+
+
+def task_key(name: str) -> str:
+    """A unique key that the dashboard shows as `name`."""
+    return f"{name}-{uuid.uuid4().hex}"
 
 
 def timed(activity: str) -> AbstractContextManager[object]:

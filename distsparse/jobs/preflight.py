@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from distsparse.errors import InputError
 from distsparse.io import stores
+from distsparse.jobs.executors import task_key
 from distsparse.jobs.job import Job
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
 
     `marker` is a file in the job's output.
     """
-    from distsparse.jobs.dask_executor import task_key
-
     arguments = versions(), [*filter(None, job.locations().values()), marker], type(job).__module__
     addresses = [worker.address for worker in executor.workers()]
     if not addresses:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from distsparse.errors import InputError
 from distsparse.io import cubes, stores
-from distsparse.jobs.executors import Executor, Result, ThreadExecutor, Worker
+from distsparse.jobs.executors import Executor, Result, ThreadExecutor, Worker, task_key
 from distsparse.jobs.job import Job, Stopped, identify
 from distsparse.jobs.lease import (
     RENEWAL_SECONDS,
@@ -161,7 +161,7 @@ class Run:
 
     def key(self, name: str) -> str:
         """A unique task key that the dashboard shows as `name`."""
-        return f"{name}-{uuid.uuid4().hex}"
+        return task_key(name)
 
     def add_core_seconds(self, seconds: float) -> None:
         self.executor.core_seconds += seconds
@@ -181,6 +181,7 @@ class Run:
     ) -> cubes.Cube:
         """Lay out the result as `cubes.create_cube` does, in place of any other job's."""
         self._hold()
+        self._remove_work(keep=self.work)
         attributes = {**self.attributes, **(attributes or {})}
         kind = self._submission.job.kind
         self.cube = cubes.create_cube(self._output, kind, attributes=attributes, **layout)
@@ -197,7 +198,8 @@ class Run:
             summary = {**attributes.get("summary", {}), "core_seconds": self._core_seconds()}
             self._hold()
             stores.publish(self._output, {**attributes, "summary": summary, "complete": True})
-        self._remove_work(keep=attributes.get("model") or "")
+        keeps_model = f"{self._output}/{attributes.get('model')}".startswith(f"{self.work}/")
+        self._remove_work(keep=self.work if keeps_model else None)
 
     def renew(self) -> None:
         # A store that fails for a moment ends no job; one that stays full fails the next task.
@@ -268,11 +270,11 @@ class Run:
             "dashboard": self._dashboard,
         }
 
-    def _remove_work(self, keep: str) -> None:
-        for name in stores.list_names(f"{self._output}/{stores.JOB_FOLDER}"):
-            folder = f"{stores.JOB_FOLDER}/{name}"
-            if name.startswith("work-") and not keep.startswith(f"{folder}/"):
-                stores.remove(f"{self._output}/{folder}")
+    def _remove_work(self, keep: str | None) -> None:
+        folder = f"{self._output}/{stores.JOB_FOLDER}"
+        for name in stores.list_names(folder):
+            if name.startswith("work-") and f"{folder}/{name}" != keep:
+                stores.remove(f"{folder}/{name}")
 
 
 def _ending_state(error: BaseException) -> State:

@@ -47,7 +47,7 @@ def startup():
         print(f"{name}: {taken:.2f} s, {taken / times['imports']:.2f} times the imports")
 
 
-def scaling(n_queries="100000"):
+def scaling(n_queries="260000"):
     """One job through the estimator on two threads, and through the command on 2 and 1 workers."""
     images, labels, _, _ = mnist()
     rows = draw_per_class(labels, 1000, seed=0)

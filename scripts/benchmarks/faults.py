@@ -28,7 +28,7 @@ from distsparse.jobs.lease import latest_attempt
 JOBS = {
     "classify": "classify train.npz queries --components 60 --penalty 0.05 --shifts 1",
     "regenerated": "classify train.npz few --components 60 --penalty 0.05 --shifts all",
-    "cluster": "cluster points --unlabeled=-1 --partitions 2 --model exact",
+    "cluster": "cluster points --unlabeled=-1 --partitions 2 --model exact --max-iter 60",
 }
 
 
@@ -36,10 +36,11 @@ def make_inputs():
     images, labels, _, _ = mnist()
     rows = draw_per_class(labels, 300, seed=0)
     np.savez("train.npz", images=images[rows], labels=labels[rows])
-    distsparse.convert(images[:16_000], "queries")
+    distsparse.convert(images[:12_000], "queries")
     distsparse.convert(images[:32], "few")
-    given = np.where(np.arange(12_000) < 200, labels[:12_000].astype(int), -1)
-    np.savez("points.npz", X=images[:12_000, ::2, ::2].reshape(12_000, -1), y=given)
+    rows = np.flatnonzero(np.isin(labels, (3, 5, 8)))[:5000]
+    given = np.where(np.arange(len(rows)) < 100, labels[rows].astype(int), -1)
+    np.savez("points.npz", X=images[rows, ::2, ::2].reshape(len(rows), -1), y=given)
     distsparse.convert("points.npz", "points")
 
 
@@ -184,7 +185,9 @@ def small_disk(folder):
 
 def main(folder, options):
     os.chdir(folder)
-    os.environ.setdefault("DISTSPARSE_TIMEOUT", "4")
+    os.environ.setdefault("DISTSPARSE_TIMEOUT", "5")
+    # A shell's background command ignores Ctrl-C, and would pass that on to the clients.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     make_inputs()
     random, results = np.random.default_rng(options.seed), []
     outputs = (f"{folder}/disk/{number}" for number in itertools.count())

@@ -10,8 +10,16 @@ import xarray as xr
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris
 
-from distsparse import InputError, Status, classify, convert, make_classifier, save_model
-from distsparse.io.cubes import open_cube
+from distsparse import (
+    InputError,
+    Status,
+    classify,
+    convert,
+    load_model,
+    make_classifier,
+    save_model,
+)
+from distsparse.io.cubes import model_location, open_cube
 from distsparse.jobs import blocks, queries
 
 # Given, so that no time goes into tuning.
@@ -214,6 +222,23 @@ def test_sparse_queries_give_the_dense_result(tmp_path, client):
     matrix = sparse.csr_array(DIGITS.data[150:200])
     cube = classify(train, matrix, tmp_path / "sparse", client=client, **SETTINGS)
     np.testing.assert_allclose(cube["residual"], dense["residual"], rtol=1e-5)
+
+
+def test_only_an_occlusion_job_keeps_its_model(tmp_path):
+    classify(TRAIN, IMAGES[:3], tmp_path / "plain", **SETTINGS)
+    classify(TRAIN, IMAGES[:3], tmp_path / "covered", occlusion=True, reject=0.05)
+
+    assert not list((tmp_path / "plain" / "job").glob("work-*"))
+    (tmp_path / "covered").rename(tmp_path / "moved")
+    assert load_model(model_location(tmp_path / "moved")).occlusion
+
+
+def test_rejected_queries_have_no_class(output):
+    noise = np.random.default_rng(0).uniform(0, 12, (20, 8, 8))
+    cube = classify(TRAIN, noise, output, reject=0.1, **SETTINGS)
+    rejected = cube["status"].values == Status.REJECTED
+    assert rejected.mean() > 0.8
+    assert set(cube["label"].values[rejected]) == {""}
 
 
 def test_a_saved_model_refuses_new_parameters(model, output):
