@@ -18,7 +18,7 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use. It is serial, releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # With no writable folder, as in a read-only container, each process compiles for itself.
     with suppress(RuntimeError):
         dispatcher.enable_caching()

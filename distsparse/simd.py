@@ -11,14 +11,19 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 _FLAGS = ("contract",)
 _CACHE_LINE = 64
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Numba's own annotations describe an intrinsic's definition rather than its calls.
+intrinsic: Any = extending.intrinsic
+
+_FEATURES = vars(config)["CPU_FEATURES"]
+if _FEATURES is None:
+    _FEATURES = get_host_cpu_features()
 # Thirty-two registers of 64 bytes hold four times the accumulators that sixteen of 32 bytes do.
 HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES
 
@@ -47,9 +52,10 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any) -> Any:
-    start = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(start, [offset]), to.as_pointer())
+def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) -> Any:
+    """A pointer to a `to`, from a call's first two arguments: an array and an offset."""
+    start = context.make_array(array_type)(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(start, [args[1]]), to.as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -64,7 +70,7 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         held = context.get_value_type(vector)
-        return builder.load(_address(context, builder, array, *args[:2], held), align=1)
+        return builder.load(_address(context, builder, array, args, held), align=1)
 
     return vector(array, types.intp, lanes), build
 
@@ -74,7 +80,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write `vector` to `array.flat[offset:]`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, array, *args[:2], args[2].type), align=1)
+        builder.store(args[2], _address(context, builder, array, args, args[2].type), align=1)
         return context.get_dummy_value()
 
     return (types.none(array, types.intp, vector), build) if array.dtype == vector.dtype else None
@@ -100,7 +106,7 @@ def repeat(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         single = context.get_value_type(Vector(array.dtype, 1))
-        first = builder.load(_address(context, builder, array, *args[:2], single), align=1)
+        first = builder.load(_address(context, builder, array, args, single), align=1)
         return _shuffle(builder, first, [0] * vector.lanes)
 
     return vector(array, types.intp, lanes), build

@@ -33,9 +33,14 @@ class Spread(NamedTuple):
 class Dictionary(Protocol):
     """Atoms, numbered from 0, each in one of `n_groups` groups."""
 
-    n_atoms: int
-    n_features: int
-    n_groups: int
+    @property
+    def n_atoms(self) -> int: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def n_groups(self) -> int: ...
 
     def price(self, request: Request) -> Shortlist: ...
 

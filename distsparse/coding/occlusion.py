@@ -76,9 +76,8 @@ class OcclusionCoder:
             if not going.any():
                 break
             if not going.all():
-                live, targets, codes, cleaned = (
-                    part[going] for part in (live, targets, codes, cleaned)
-                )
+                live, targets = live[going], targets[going]
+                codes, cleaned = codes[going], cleaned[going]
         return sparse.csr_array(coef), gaps
 
     def _project(self, codes: np.ndarray, cleaned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -104,7 +104,8 @@ def best_of(shortlists: list[Shortlist]) -> Shortlist:
     scores = np.hstack([shortlist.scores for shortlist in shortlists])
     best = np.lexsort((atoms, -scores))[:, : shortlists[0].atoms.shape[1]]
     largest = np.max([shortlist.largest for shortlist in shortlists], axis=0)
-    return Shortlist(*(np.take_along_axis(part, best, axis=1) for part in (atoms, scores)), largest)
+    atoms, scores = np.take_along_axis(atoms, best, 1), np.take_along_axis(scores, best, 1)
+    return Shortlist(atoms, scores, largest)
 
 
 @kernel

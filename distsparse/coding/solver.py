@@ -165,7 +165,7 @@ class _Batch:
         slots, coder = self._slots, self._coder
         held = np.full(len(slots.sizes), -1)
         rounds = np.zeros_like(held)
-        answers = []
+        answers: list[_Answer] = []
         while True:
             free = np.flatnonzero(held < 0)[: len(share)]
             if len(free):

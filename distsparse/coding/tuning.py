@@ -174,8 +174,8 @@ def _trial(
         points, analyses = analysed(replace(recipe, n_components=None, whiten=False))
         reduction = replace(recipe, equalize=False, deskew=False, standardize=False)
         found = []
-        for fold, analysis in zip(folds, analyses, strict=True):
-            feature_map = mapping.feature_map_from(*analysis, reduction, shape)
+        for fold, (sums, components) in zip(folds, analyses, strict=True):
+            feature_map = mapping.feature_map_from(sums, components, reduction, shape)
             dictionary = ArrayDictionary(feature_map.of_prepared(points, np.float32))
             probes = dictionary.atoms[fold].astype(float)
             # A small penalty ranks settings as equality does, in a fraction of the time.

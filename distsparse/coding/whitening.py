@@ -29,7 +29,7 @@ class Whitened:
             factor, means = np.vstack([factor, weighted_means]), np.zeros_like(means)
         used = np.flatnonzero(np.abs(factor).max(axis=0) > 0)
         _, lengths, axes = linalg.svd(factor[:, used], full_matrices=False)
-        rank = np.count_nonzero(lengths > _NULL * size)
+        rank = int(np.count_nonzero(lengths > _NULL * size))
 
         # With no direction left, one zero feature keeps every array's shape valid.
         self._axes = np.zeros((dictionary.n_features, max(rank, 1)))

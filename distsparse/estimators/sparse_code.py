@@ -59,7 +59,9 @@ def sparse_code(
 def _matrix(values: Any, name: str) -> np.ndarray:
     matrix = dense(read_flat(as_samples(values, name), slice(None)))
     # Writeable only so that the kernels need no second compilation; nothing writes to it.
-    return np.require(matrix, np.float32 if matrix.dtype == np.float32 else np.float64, "CAW")
+    return np.require(
+        matrix, np.float32 if matrix.dtype == np.float32 else np.float64, ["C", "A", "W"]
+    )
 
 
 def _number_groups(groups: Any, sums: Any, n_atoms: int) -> tuple[Any, Any]:

@@ -177,7 +177,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         shape, seed = shifted_shape(samples.shape[1:], self.image_shape), self.random_state or 0
         # An eigenmap would put a shifted sample among its neighbours, whatever their class.
         may_shift = not self.occlusion and self.reduction != "eigenmaps"
-        settings = {
+        settings: dict[str, Any] = {
             "shifts": int(bool(shape) and may_shift),
             "constraint": "none" if self.occlusion else "affine",
         }
@@ -189,7 +189,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
         if self.occlusion:
             recipe, penalty = Recipe(normalize="length"), 0.0
         else:
-            normalize = "lift" if self.normalize == "auto" else self.normalize
+            normalize: Any = "lift" if self.normalize == "auto" else self.normalize
             kept = {name: given[name] for name in _TUNED if name in given}
             recipe, penalty = tuning.choose(
                 samples, classes, shape, normalize, kept, seed, self.n_jobs

@@ -17,7 +17,7 @@ _NULL = 1e-10  # Of the largest variance.
 
 
 class Moments(NamedTuple):
-    count: int
+    n_samples: int
     mean: np.ndarray
     variance: np.ndarray
 
@@ -52,7 +52,7 @@ def principal_components(
     blocks: Blocks, found: Moments, n_components: int, gains: Any = 1.0, seed: int = 0
 ) -> Components:
     """The leading components of (samples − mean) × gains, less any of no variance."""
-    count, mean, width = found.count, found.mean, len(found.mean)
+    count, mean, width = found.n_samples, found.mean, len(found.mean)
     gains = np.broadcast_to(gains, width)
     if width <= min(count, _EXACT_SIDE):
         scatter = np.zeros((width, width))

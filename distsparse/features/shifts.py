@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ class Shifts:
             radii = (0,) * (len(shape) - 1) + (1,)
         each = tuple(radii) if np.iterable(radii) and not isinstance(radii, str) else None
         given = (radii,) if each is None else each
-        if not all(r == "all" or (isinstance(r, Integral) and r >= 0) for r in given):
+        if not all(r == "all" or (isinstance(r, int | np.integer) and r >= 0) for r in given):
             raise InputError(
                 f"shifts must be a radius of 0 or more, or 'all', or one of those for each axis; "
                 f"got {radii!r}."
