@@ -119,7 +119,7 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: ArrayLike, monitor: Monitor = UNWATCHED) -> Self:
+    def fit(self, X: Any, y: Any, monitor: Monitor = UNWATCHED) -> Self:
         """Label every row of X, given `y` with the `unlabeled` mark where the class is unknown."""
         if y is None:
             raise InputError(
@@ -131,21 +131,21 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         self.classes_, given = encode_labels(y, self.unlabeled)
         settings = self.settings_for(self.classes_)
 
-        first, self.vertex_ = (
-            distinct_rows(X) if self.affinity == "auto" else [np.arange(len(y))] * 2
-        )
+        first = self.vertex_ = np.arange(len(y))
+        if self.affinity == "auto":
+            first, self.vertex_ = distinct_rows(X)
         self._labels = Labels(self.vertex_[given.vertex], given.class_index, given.n_classes)
         whole = Partition.whole(len(first), self.n_jobs)
         if self.affinity == "precomputed":
             adjacency, directed = check_adjacency(X)
             result = label_vertices(whole, [adjacency], self._labels, settings, monitor)
-            self.choices_ = {"symmetrized": directed}
+            self.choices_: dict[str, Any] = {"symmetrized": directed}
         else:
             result = self._fit_features(X, first, whole, settings, monitor)
         self._record(result, given)
         return self
 
-    def fit_predict(self, X: Any, y: ArrayLike) -> np.ndarray:
+    def fit_predict(self, X: Any, y: Any) -> np.ndarray:
         return self.fit(X, y).transduction_
 
     def predict(self, X: Any) -> np.ndarray:
@@ -159,7 +159,7 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
         votes[~votes.any(axis=1)] = 1
         return votes / votes.sum(axis=1, keepdims=True)
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy of `predict` on the rows that have a label."""
         y = column_or_1d(y)
         weights = is_labelled(y, self.unlabeled) * (1 if sample_weight is None else sample_weight)

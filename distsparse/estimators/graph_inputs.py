@@ -47,7 +47,8 @@ def adjacency_from_edges(
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
         raise InputError(f"Edge {bad[0]} has weight {values[bad[0]]}. {_WEIGHTS_RULE}")
     n_vertices = int(ends.max(initial=-1)) + 1 if n_vertices is None else n_vertices
-    return symmetrize(Partition.whole(n_vertices), *ends.T.astype(np.int32), values)
+    rows, columns = ends.T.astype(np.int32)
+    return symmetrize(Partition.whole(n_vertices), rows, columns, values)
 
 
 def check_weights(matrix: Any) -> sparse.csr_array:

@@ -10,6 +10,7 @@ iteration with restarts), which takes several times fewer steps on these linear 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.products import LANES
 from distsparse.graph.progress import Convergence, Monitor
 from distsparse.graph.settings import Settings
-from distsparse.simd import Vector, load, maximum, minimum, repeat, splat, store
+from distsparse.simd import load, maximum, minimum, repeat, splat, store
 
 _TOL = 5e-3  # The classes settle long before the objective does.
 _CHOOSING_TOL = 2e-2
@@ -118,7 +119,7 @@ class PrimalDual:
             restarts = state.iteration >= min(last, self.max_iter)
             trust = (state.iteration - first + 1) / (state.iteration - first + 2)
             # The shares of the step's result, of the iterate before it, and of the anchor.
-            mix = np.float32([1, 0, 0] if restarts else [2 * trust, -trust, 1 - trust])
+            mix = np.array([1, 0, 0] if restarts else [2 * trust, -trust, 1 - trust], np.float32)
             self.frame.analyze(primal, bands, scratch)
             if restarts:
                 objective = self._total(degree, self._band_weights[:, None, None] * bands)
@@ -267,13 +268,13 @@ def _descend(
 
 
 @kernel
-def _per_lane(per_row: np.ndarray, at: int, lanes: int) -> Vector:
+def _per_lane(per_row: np.ndarray, at: int, lanes: int) -> Any:
     """For each of sixteen entries of a block, the value that belongs to its row."""
     return load(per_row, at, LANES) if lanes == 1 else repeat(per_row, at // LANES, LANES)
 
 
 @kernel
-def _blend(mix: np.ndarray, first: Vector, second: Vector, third: Vector) -> Vector:
+def _blend(mix: np.ndarray, first: Any, second: Any, third: Any) -> Any:
     return (
         splat(mix[0], LANES) * first + splat(mix[1], LANES) * second + splat(mix[2], LANES) * third
     )

@@ -101,7 +101,7 @@ class _CellIndex:
         too_few = self.sizes.sum(axis=0)[probes].sum(axis=1) < k
         asked = [np.flatnonzero((sizes > 0)[probes].any(axis=1)) for sizes in self.sizes]
         requests = self.partition.all_to_all([(queries[rows], probes[rows]) for rows in asked])
-        answers = self.partition.all_to_all([self._answer(*request, k) for request in requests])
+        answers = self.partition.all_to_all([self._answer(k, *request) for request in requests])
         lists = NearestLists(len(queries), k)
         for rows, answer in zip(asked, answers, strict=True):
             lists.merge(rows, *answer)
@@ -112,7 +112,7 @@ class _CellIndex:
         return ids, squared
 
     def _answer(
-        self, queries: np.ndarray, probes: np.ndarray, k: int
+        self, k: int, queries: np.ndarray, probes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         def scan(share: np.ndarray) -> NearestLists:
             lists = NearestLists(len(share), k)

@@ -3,7 +3,6 @@
 from hashlib import sha256
 
 import numpy as np
-from scipy import sparse
 
 from distsparse.features.blocks import Samples, flat_blocks
 
@@ -17,11 +16,11 @@ def row_hashes(samples: Samples) -> np.ndarray:
     """
     digests = bytearray()
     for block in flat_blocks(samples):
-        if sparse.issparse(block):
+        if isinstance(block, np.ndarray):
+            rows = (row.tobytes() for row in block)
+        else:
             spans = map(slice, block.indptr[:-1], block.indptr[1:])
             rows = (block.indices[span].tobytes() + block.data[span].tobytes() for span in spans)
-        else:
-            rows = (row.tobytes() for row in block)
         digests += b"".join(sha256(row).digest()[:8] for row in rows)
     return np.frombuffer(digests, np.int64)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,12 +26,13 @@ def masks_of(family: Family) -> tuple[Response, ...]:
     """A family's masks, low-pass first. They must be real and satisfy equation 2.4."""
     if isinstance(family, str) and family in FAMILIES:
         return FAMILIES[family]
-    if not isinstance(family, Sequence) or len(family) < 2 or not all(map(callable, family)):
+    given: list[Any] = list(family) if isinstance(family, Sequence) else []
+    if len(given) < 2 or not all(map(callable, given)):
         raise InputError(
             f"family must be one of {list(FAMILIES)} or a list of two or more functions on "
             f"[0, π], the low-pass mask first; got {family!r}."
         )
-    masks = tuple(np.vectorize(mask) for mask in family)
+    masks = tuple(np.vectorize(mask) for mask in given)
     frequencies = np.linspace(0, np.pi, 1001)
     values = np.array([mask(frequencies) for mask in masks])
     if np.iscomplexobj(values):

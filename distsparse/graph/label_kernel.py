@@ -116,7 +116,7 @@ def regress(kernel: np.ndarray, labels: Labels, trusted: bool) -> Regression:
 
     judges = labels.checkable & (not trusted)
     candidates = np.median(spectrum) * _TOLERANCES[: None if judges.any() else 1]
-    tolerance = min(candidates, key=lambda candidate: (fit(candidate)[1][judges] ** 2).sum())
+    tolerance = candidates[np.argmin([(fit(each)[1][judges] ** 2).sum() for each in candidates])]
     charges, misses = fit(tolerance)
     misfit = max((targets * charges).sum(), 1e-300)
     per_column = (len(labels) * np.log(misfit) + np.log(spectrum + tolerance).sum()) / 2

@@ -129,7 +129,9 @@ def _weigh_views(
 
 
 def _mixed(weights: np.ndarray, terms: Sequence[Any]) -> Any:
-    return reduce(add, (float(weights[view]) * terms[view] for view in np.flatnonzero(weights)))
+    return reduce(
+        add, (float(weights[view]) * terms[view] for view in np.flatnonzero(weights).tolist())
+    )
 
 
 def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:

@@ -84,9 +84,9 @@ def _rows_of_sixteen(
     weights: np.ndarray,
     block: np.ndarray,
     tile: int,
-    scales: Vector,
+    scales: Any,
     own: np.ndarray,
-    keeps: Vector,
+    keeps: Any,
     out: np.ndarray,
 ) -> None:
     for row in range(0, TILE, BUNDLE):
@@ -104,18 +104,18 @@ def _rows_of_sixteen(
 
 
 @kernel
-def _term(weights: np.ndarray, columns: np.ndarray, block: np.ndarray, at: int) -> Vector:
+def _term(weights: np.ndarray, columns: np.ndarray, block: np.ndarray, at: int) -> Any:
     return repeat(weights, at, LANES) * load(block, np.int64(columns[np.uint64(at)]) * LANES, LANES)
 
 
 @kernel
 def _finish(
-    value: Vector,
+    value: Any,
     own: np.ndarray,
     row: int,
     block: np.ndarray,
     tile: int,
-    keeps: Vector,
+    keeps: Any,
     out: np.ndarray,
 ) -> None:
     at = (tile + row) * LANES
@@ -123,8 +123,7 @@ def _finish(
     store(out, at, value + keeps * load(out, at, LANES))
 
 
-@intrinsic
-def _gather(_: Any, values: Any, positions: Any, offset: Any) -> Any:
+def _type_gather(_: Any, values: Any, positions: Any, offset: Any) -> Any:
     """`values.flat[positions[offset : offset + BUNDLE]]` as a vector, for unsigned positions."""
     vector, index = Vector(values.dtype, BUNDLE), ir.IntType(64)
 
@@ -142,3 +141,6 @@ def _gather(_: Any, values: Any, positions: Any, offset: Any) -> Any:
         return result
 
     return vector(values, positions, types.intp), build
+
+
+_gather: Any = intrinsic(_type_gather)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from distsparse.graph.conjugate_gradients import HELD, Smoother
+from distsparse.graph.label_gradients import are_far_apart, regress_by_gradients
 from distsparse.graph.label_kernel import LabelKernel, Regression, regress
 from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph, column_groups
@@ -57,6 +58,12 @@ def fit_quadratic(
         convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
         held_out = None if trusted else fit.held_out
         return QuadraticFit(solution, held_out, fit.tolerance, fit.surprise, convergence)
+
+    has_own_rule = settings.tol or settings.max_iter
+    if are_far_apart(labels, graph.partition.n_vertices) and not (trusted or has_own_rule):
+        fit, convergence = regress_by_gradients(kernel, labels, settings.seed, monitor)
+        solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
+        return QuadraticFit(solution, fit.held_out, fit.tolerance, fit.surprise, convergence)
 
     tolerance, surprise = 1 / (HELD * (graph.mean_degree or 1)), 0.0
     if compared or not trusted:

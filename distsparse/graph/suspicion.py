@@ -8,6 +8,11 @@ from scipy.special import expit, softmax
 
 from distsparse.graph.labels import Labels
 
+# Of the logarithm of the slope's factor, and the logit of twice the flip rate. A few labels cannot
+# tell a gentle slope from a rare flip, so some 5% of flips are expected until they show otherwise.
+_PRIOR_MEANS = np.array([0.35, -2.3])
+_PRIOR_DEVIATIONS = np.array([0.55, 1.2])
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -34,10 +39,10 @@ def audit(closeness: np.ndarray, labels: Labels, checkable: np.ndarray, slope: f
         return (1 - flip_rate) * right, flip_rate * (1 - right) / (labels.n_classes - 1)
 
     def cost(parameters: np.ndarray) -> float:
-        weak_prior = 2 * parameters[0] ** 2 + (parameters[1] + 4) ** 2 / 18
+        weak_prior = (((parameters - _PRIOR_MEANS) / _PRIOR_DEVIATIONS) ** 2).sum() / 2
         return weak_prior - np.log(np.add(*chances(parameters))).sum()
 
-    best = minimize(cost, [0.0, -2.0], method="L-BFGS-B", bounds=[(-8, 8), (-15, 8)]).x
+    best = minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", bounds=[(-8, 8), (-15, 8)]).x
     kept, flipped = chances(best)
     suspicion[checkable] = flipped / (kept + flipped)
     return Audit(slope * float(np.exp(best[0])), float(expit(best[1]) / 2), suspicion)

@@ -76,6 +76,14 @@ def test_wrong_labels_are_overruled_unless_trusted(model):
     assert not trusting.suspect_.any()
 
 
+def test_one_blatant_flip_among_few_labels_is_flagged():
+    truth = np.arange(90) % 3
+    points = np.random.default_rng(0).normal(size=(90, 5)) + 12 * np.eye(5)[truth]
+    result = FrameletClustering().fit(points, np.r_[1, truth[1:42], [-1] * 48])
+    assert np.flatnonzero(result.suspect_).tolist() == [0]
+    np.testing.assert_array_equal(result.transduction_, truth)
+
+
 def test_the_papers_threshold():
     result = FrameletClustering("exact", "gaussian", threshold=0.3).fit(X, first(TRUTH % 2, 9))
     np.testing.assert_array_equal(result.transduction_, result.scores_[:, 1] >= 0.3)
