@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,6 +16,9 @@ Snapshot = dict[str, Any]
 
 _CURVE_POINTS = 100
 _REPORT_SECONDS = 0.5
+_RATE_SECONDS = (
+    120  # The rate follows a cluster that grows, yet spans several of the longest tasks.
+)
 
 
 class Curve:
@@ -48,22 +52,27 @@ class Progress:
     def begin(self, phase: str, total: int | None = None, unit: str = "", done: int = 0) -> None:
         with self._lock:
             self._phase, self._total, self._unit = phase, total, unit
-            self._done = self._done_before = done
-            self._phase_began = self._advanced = time.monotonic()
+            self._done, self._advanced = done, time.monotonic()
+            self._marks = deque([(self._advanced, done)])
 
     def update(self, count: int, values: Mapping[str, Sequence[float]]) -> None:
         with self._lock:
             if count:
                 self._done += count
-                self._advanced = time.monotonic()
+                self._advanced = now = time.monotonic()
+                if now > self._marks[-1][0] + 1:
+                    self._marks.append((now, self._done))
+                while len(self._marks) > 2 and self._marks[1][0] < now - _RATE_SECONDS:
+                    self._marks.popleft()
             for name, series in values.items():
                 for value in filter(math.isfinite, series):
                     self._curves.setdefault(name, Curve()).add(value)
 
     def snapshot(self, *, curves: bool = False) -> Snapshot:
         with self._lock:
-            seconds = self._advanced - self._phase_began
-            rate = (self._done - self._done_before) / seconds if seconds else None
+            since, done_then = self._marks[0]
+            seconds = self._advanced - since
+            rate = (self._done - done_then) / seconds if seconds else None
             left = max(0, self._total - self._done) / rate if rate and self._total else None
             snapshot: Snapshot = {
                 "phase": self._phase,

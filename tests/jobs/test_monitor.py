@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from urllib.request import urlopen
 
 import psutil
@@ -10,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from distsparse.jobs.clusters import local_cluster
 from distsparse.jobs.monitor import page_address
-from distsparse.jobs.progress import Curve
+from distsparse.jobs.progress import Curve, Progress
 from distsparse.jobs.run import run_job
 from tests.browser import browser  # noqa: F401
 from tests.jobs.squares import Squares, wait_until
@@ -80,6 +81,19 @@ def test_a_curve_stays_short_and_keeps_its_ends():
     points = curve.points()
     assert 50 <= len(points) <= 101
     assert (points[0], points[-1]) == ((1, 0), (12_345, 12_344))
+
+
+def test_the_rate_follows_a_cluster_that_grows(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("distsparse.jobs.progress.time", clock)
+    now = 0
+    progress = Progress()
+    progress.begin("solving", total=10_000, done=1000)
+    for now in range(10, 1001, 10):
+        progress.update(10 if now <= 800 else 100, {})
+
+    snapshot = progress.snapshot()
+    assert (snapshot["done"], snapshot["rate"], snapshot["seconds_left"]) == (3800, 10, 620)
 
 
 def test_a_local_cluster_listens_on_loopback_only(monkeypatch):
