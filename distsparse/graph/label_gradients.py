@@ -107,19 +107,19 @@ def _solve(
 ) -> tuple[np.ndarray, Convergence]:
     """Preconditioned conjugate gradients on each column. Every partition holds all the arrays."""
     first = inverse(targets)
-    first_energy = np.vecdot(targets, first, axis=0)
+    first_energy = (targets * first).sum(axis=0)
     state = monitor.begin(
         lambda: {"solution": 0 * targets, "residual": targets.copy(), "direction": first}
     )
     solution, residual, direction = (state.arrays[n] for n in ("solution", "residual", "direction"))
-    energy = np.vecdot(residual, inverse(residual), axis=0)
+    energy = (residual * inverse(residual)).sum(axis=0)
     while not state.done:
         image = product(direction)
-        length = energy / np.vecdot(direction, image, axis=0)
+        length = energy / (direction * image).sum(axis=0)
         solution += length * direction
         residual -= length * image
         descent = inverse(residual)
-        before, energy = energy, np.vecdot(residual, descent, axis=0)
+        before, energy = energy, (residual * descent).sum(axis=0)
         direction[:] = descent + energy / before * direction
         state.iteration += 1
         # All must stop at one step, even if their processors round differently.

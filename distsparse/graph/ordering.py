@@ -41,11 +41,17 @@ class Ordering:
 
     def move_graph(self, adjacency: sparse.csr_array) -> sparse.csr_array:
         """The new owner's rows of an adjacency, in the new numbers."""
-        rows = np.repeat(self.new_ids, np.diff(adjacency.indptr))
-        columns = self.before.fetch(self.new_ids, adjacency.indices)
-        rows, columns, weights = self.partition.route(rows, columns, adjacency.data)
+        pieces = []
+        for block in self.before.row_blocks(_ROW_BLOCK):
+            part = adjacency[block]
+            rows = np.repeat(self.new_ids[block], np.diff(part.indptr))
+            columns = self.before.fetch(self.new_ids, part.indices)
+            pieces.append(self.partition.route(rows, columns, part.data))
+        rows, columns, weights = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
+        rows -= self.partition.start
         shape = (self.partition.n_owned, self.partition.n_vertices)
-        return sparse.csr_array((weights, (rows - self.partition.start, columns)), shape)
+        return sparse.csr_array((weights, (rows, columns)), shape)
 
 
 def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> Ordering:
@@ -56,7 +62,7 @@ def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> 
     centres = partition.broadcast(fit_cells(sample, n_cells, partition.n_jobs) if first else None)
     nearest = closest(points, centres, min(3, len(centres)), partition.n_jobs)
     cell = nearest[:, 0]
-    links = sum(_count_links(cell, other, len(centres)) for other in nearest.T)
+    links = _count_links(cell[:, None], nearest, len(centres))
     return _by_cell(partition, cell, links)
 
 
@@ -99,7 +105,7 @@ def order_cells(links: np.ndarray, sizes: np.ndarray) -> np.ndarray:
             continue
         side = _halve(links[np.ix_(cells, cells)], sizes[cells])
         # The half that has more to do with what came before, and less with what follows, leads.
-        pull = 2 * links[np.ix_(cells, placed)].sum(axis=1) - links[cells].sum(axis=1)
+        pull = 2 * links[cells][:, placed].sum(axis=1) - links[cells].sum(axis=1)
         pull += links[np.ix_(cells, cells)].sum(axis=1)
         leads = side if pull[side].sum() >= pull[~side].sum() else ~side
         waiting += [cells[~leads], cells[leads]]
@@ -142,9 +148,13 @@ def _by_cell(partition: Partition, cell: np.ndarray, links: np.ndarray) -> Order
     counts = partition.gather(np.bincount(cell, minlength=len(links))[None])
     sizes = counts.sum(axis=0)
     # Summed as sparse matrices, the links stay small however many partitions send theirs.
-    shares = partition.all_to_all([sparse.csr_array(links)] + [None] * (partition.n_partitions - 1))
+    own_links, *others = partition.all_to_all(
+        [sparse.csr_array(links)] + [None] * (partition.n_partitions - 1)
+    )
     first = partition.rank == 0
-    order = partition.broadcast(order_cells(sum(shares).toarray(), sizes) if first else None)
+    order = partition.broadcast(
+        order_cells(sum(others, own_links).toarray(), sizes) if first else None
+    )
 
     borders = np.cumsum([0, *sizes[order]])
     starts = np.zeros(len(sizes), np.int64)
@@ -179,7 +189,8 @@ def _draw(partition: Partition, size: int, seed: int) -> np.ndarray:
 
 
 def _count_links(near: np.ndarray, far: np.ndarray, n_cells: int) -> np.ndarray:
-    return np.bincount(near * n_cells + far, minlength=n_cells**2).reshape(n_cells, n_cells)
+    pairs = (near * n_cells + far).ravel()
+    return np.bincount(pairs, minlength=n_cells**2).reshape(n_cells, n_cells)
 
 
 @kernel

@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -246,7 +247,15 @@ class ClusterJob(Job):
         bounds: np.ndarray,
         saved: Callable[[], Any] | None = None,
     ) -> Result:
-        if run.client is None or len(bounds) == 2:
+        if run.client is None:
+            # Ctrl-C reaches only this thread. The program's own learn of it through the link.
+            with ThreadPoolExecutor(1) as pool:
+                try:
+                    return pool.submit(run.call, name, _in_one_process, program, bounds).result()
+                except KeyboardInterrupt:
+                    run.link.stop_reason = "The job was interrupted."
+                    raise
+        if len(bounds) == 2:
             return run.call(name, _in_one_process, program, bounds)
         from distsparse.jobs.partitioned.teams import run_team
 

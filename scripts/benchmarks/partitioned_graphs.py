@@ -1,10 +1,11 @@
 """Clustering over partitions: growth to two million points, speed-up, and the cost of exchange.
 
     python scripts/benchmarks/partitioned_graphs.py scale FOLDER 200000 2000000
-    python scripts/benchmarks/partitioned_graphs.py scale FOLDER 2000000 --exact-steps 50
-    python scripts/benchmarks/partitioned_graphs.py admm FOLDER 500000
+    python scripts/benchmarks/partitioned_graphs.py scale FOLDER 2000000 --exact-steps 20
+    python scripts/benchmarks/partitioned_graphs.py admm FOLDER 400000
+    python scripts/benchmarks/partitioned_graphs.py agree FOLDER 10000
     python scripts/benchmarks/partitioned_graphs.py exchange
-    python scripts/benchmarks/partitioned_graphs.py halos 2000000
+    python scripts/benchmarks/partitioned_graphs.py halos 200000
 
 FOLDER keeps the generated data between runs. Peak memory is read from Linux's /proc.
 """
@@ -51,7 +52,7 @@ def scale(folder: Path, *sizes: int, exact_steps: int | None = None) -> None:
 
 
 @app.command
-def admm(folder: Path, size: int, *, steps: int = 200) -> None:
+def admm(folder: Path, size: int, *, steps: int = 80) -> None:
     """The exact model on one worker and on two."""
     seconds = []
     for n_workers in (1, 2):
@@ -59,6 +60,23 @@ def admm(folder: Path, size: int, *, steps: int = 200) -> None:
             seconds.append(measure(client, folder, size, **exact_model(steps)))
     for stage in ("build", "solve", "total"):
         print(f"Two workers over one, {stage}: {seconds[0][stage] / seconds[1][stage]:.2f}")
+
+
+@app.command
+def agree(folder: Path, size: int) -> None:
+    """How far the scores of two to four partitions are from those of one, on one graph."""
+    data, _ = data_set(folder, size)
+    graph, _ = graph_from_points(Partition.whole(size), curved_classes(size)[0])
+    steps = {"tol": 1e-9, "max_iter": 50, "nu": 0.5}
+    models = {"quadratic": {"tol": 1e-6, "trust_labels": True}, "exact": steps, "robust": steps}
+    for model, settings in (models | {"least-squares": steps}).items():
+        scores = []
+        for count in (1, 2, 3, 4):
+            with tempfile.TemporaryDirectory(dir=folder) as output:
+                options = {"graph": graph, "model": model, "partitions": count, **settings}
+                cube = distsparse.cluster(data, output, unlabeled=-1, **options)
+                scores.append(cube["score"].to_numpy())
+        print(f"{model}: {np.abs(scores[1:] - scores[0]).max():.1e}")
 
 
 @app.command

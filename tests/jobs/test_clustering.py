@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,14 +59,22 @@ def test_a_job_gives_the_estimators_answer(run, options):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_one_to_four_partitions_agree(run, client, model):
-    stop = {"tol": 1e-6} if model == "quadratic" else {"tol": 1e-9, "max_iter": 30, "nu": 0.5}
+    stop = {} if model == "quadratic" else {"tol": 1e-9, "max_iter": 30, "nu": 0.5}
     options = {"graph": GRAPH, "model": model, **stop}
     whole = run(data_set(), **options)
-    for count, where in ((2, client), (3, None), (4, client if model == "quadratic" else None)):
+    for count, where in ((2, client), (3, None), (4, None)):
         cube = run(data_set(), partitions=count, client=where, **options)
         assert cube.attrs["choices"]["partitions"] == count
         np.testing.assert_allclose(cube["score"], whole["score"], atol=1e-4)
         np.testing.assert_array_equal(cube["label"], whole["label"])
+
+
+def test_conjugate_gradients_agree_over_partitions(run, client):
+    data = data_set(given=np.where(np.arange(N) < 200, TRUTH, -1))
+    options = {"graph": GRAPH, "trust_labels": True, "tol": 1e-6}
+    whole, cube = run(data, **options), run(data, partitions=4, client=client, **options)
+    assert 20 < cube.attrs["choices"]["n_iter"] < 200
+    np.testing.assert_allclose(cube["score"], whole["score"], atol=1e-4)
 
 
 def test_workers_build_the_same_graph_from_chunks_with_copies_and_gaps(run, client, tmp_path):
@@ -116,7 +125,7 @@ def test_a_killed_worker_changes_no_score(run, client, tmp_path, monkeypatch, ca
     caplog.set_level("INFO", "distsparse")
     monkeypatch.setattr("distsparse.jobs.clustering.patience", lambda: 0.2)
     options = {"graph": GRAPH, "model": "exact", "trust_labels": True, "partitions": 2}
-    options |= {"tol": 1e-9, "max_iter": 600}
+    options |= {"tol": 1e-9, "max_iter": 400}
     victim = min(client.run(os.getpid).values())
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, data_set(), client=client, **options)
@@ -140,7 +149,8 @@ def test_a_rerun_goes_on_from_the_graph_and_the_checkpoint(run, tmp_path, monkey
     def count(link, count=1):
         steps.extend([1] * count)
         if len(steps) == stop_at[0]:
-            raise KeyboardInterrupt
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            wait_until(lambda: link.stop_reason)
 
     monkeypatch.setattr("distsparse.jobs.progress.Link.advance", count)
     undisturbed, n_steps = run(data_set(), **options), len(steps)

@@ -160,7 +160,9 @@ class FromEdges:
         pieces = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))]
         for part in self.parts[samples.rank :: samples.n_partitions]:
             rows, columns, weights = part.read(ids)
-            pieces.append((np.int32(rows), np.int32(columns), np.float32(weights)))
+            pieces.append(
+                (rows.astype(np.int32), columns.astype(np.int32), weights.astype(np.float32))
+            )
             self.link.check()
         return [np.concatenate(column) for column in zip(*pieces, strict=True)]
 

@@ -85,13 +85,14 @@ class _Team:
         self._placement = self._wait_for_room()
         # Without checkpoints, moving to new workers is only worth what little has been done.
         self._movable_until = np.inf if resumable else time.monotonic() + patience()
+        self._start_by = time.monotonic() + 2 * patience()
 
     def perform(
         self, name: str, program: Callable[[Partition], Result], bounds: np.ndarray
     ) -> Result:
         addresses = [worker.address for worker in self._placement]
         self._gather("open-post-office", _open_post_office, sorted(set(addresses)))
-        team = uuid.uuid4().hex
+        team, self._start_by = uuid.uuid4().hex, np.inf
         orders = Opaque((team, addresses, program, bounds, self._run.link))
         outcomes = self._gather(name, _serve, addresses, orders)
         self._run.add_core_seconds(sum(seconds for _, seconds in outcomes))
@@ -152,10 +153,19 @@ class _Team:
         self._check_job()
         if lost := set(self._placement) - set(workers):
             raise PartitionLost(f"Worker {lost.pop().address} has left.")
+        if time.monotonic() > self._start_by:
+            self._refuse_paused_workers()
         if time.monotonic() < self._movable_until and crowding(self._placement) > 1:
             better = place(*self._needs, workers)
             if better and crowding(better) < crowding(self._placement):
                 raise _Outgrown
+
+    def _refuse_paused_workers(self) -> None:
+        """A worker that Dask has paused starts no task, and one pinned to it cannot move."""
+        records = self._client.scheduler_info(n_workers=-1)["workers"]
+        for address in {worker.address for worker in self._placement} & records.keys():
+            if records[address]["status"] == "paused":
+                raise JobError(f"Worker {address} is paused for lack of memory. Give it more.")
 
     def _first_cause(self, futures: Sequence[Future]) -> BaseException:
         """When one member fails, the others report that they have lost it, and may be quicker."""

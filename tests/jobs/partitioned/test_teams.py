@@ -9,12 +9,14 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, Security
+from distributed.core import Status
 from scipy import sparse
 
 from distsparse.io.stores import store_attributes
+from distsparse.jobs.detach import detach
 from distsparse.jobs.job import JobError, Stopped
 from distsparse.jobs.lease import latest_attempt, request_cancel
-from distsparse.jobs.run import run_job
+from distsparse.jobs.run import prepare, run_job
 from tests.jobs.conftest import loopback_cluster
 from tests.jobs.partitioned.relay import Relay
 from tests.jobs.squares import wait_until
@@ -83,6 +85,13 @@ def test_messages_arrive_whole_and_in_order_within_and_between_workers(job, clie
     assert result_of(job) == 5
 
 
+def test_a_detached_job_runs_its_team_beside_its_coordinator(job, client):
+    release(job)
+    detach(prepare(job), client)
+    wait_until(lambda: latest_attempt(job.output).state != "running")
+    assert len(set(result_of(job))) == 2
+
+
 def test_the_cause_of_a_failure_is_raised_and_not_its_echoes(job, client):
     with pytest.raises(OSError, match="No space left"):
         run_job(replace(job, n_partitions=3, program=fail_in_the_last), client=client)
@@ -110,6 +119,22 @@ def test_a_graph_that_no_worker_can_hold_fails_with_its_size(job, client, monkey
     monkeypatch.setattr("distsparse.jobs.partitioned.teams.patience", lambda: 0.1)
     with pytest.raises(JobError, match=r"10\.00 GiB for each of 2 partitions"):
         run_job(replace(job, n_bytes=20 * 2**30), client=client)
+
+
+def test_a_worker_that_stays_paused_is_named(job, client, monkeypatch):
+    def set_paused(paused, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = Status.paused if paused else Status.running
+
+    monkeypatch.setattr("distsparse.jobs.partitioned.teams.patience", lambda: 0.1)
+    monkeypatch.setattr("distsparse.jobs.preflight.check_workers", lambda *arguments: None)
+    address = min(client.nthreads())
+    client.run(set_paused, True, workers=[address])
+    try:
+        with pytest.raises(JobError, match=f"{address} is paused"):
+            run_job(job, client=client)
+    finally:
+        client.run(set_paused, False, workers=[address])
 
 
 def test_a_stalled_worker_is_replaced(job, client, start, monkeypatch):
