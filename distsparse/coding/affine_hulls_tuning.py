@@ -12,7 +12,9 @@ from distsparse.graph.labels import Labels
 
 _KAPPAS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _FOLDS = 10
-_HELD_OUT = 1000  # Folds are added until there are about this many queries.
+_HELD_OUT = 400  # Folds are added until there are about this many queries.
+_PATIENCE = 2  # Values in a row that bring nothing, before the search ends.
+_ALWAYS_TRIED = 4  # Feature lines can do worse than both points and larger hulls.
 _MOST_PAIRS = 2e6  # All the feature lines cost the square of a class's size.
 
 
@@ -44,23 +46,32 @@ def validate(
     seed: int,
     n_jobs: int | None,
 ) -> Validation:
-    """Classify held-out samples under each κ. A class's only sample is never held out."""
+    """Classify held-out samples under growing κ, while that helps.
+
+    A class's only sample is never held out.
+    """
     n_samples, sizes = len(classes), np.bincount(classes)
     if n_samples < features.shape[1]:  # The same geometry in fewer coordinates.
         features = np.ascontiguousarray(linalg.qr(features.T, mode="r")[0][:n_samples].T)
     n_folds = max(_FOLDS, n_samples // _HELD_OUT)
     fold = Labels(np.arange(n_samples), classes, len(sizes)).folds(n_folds, seed)
     fold[sizes[classes] == 1] = -1
-    wrong, confidence = np.zeros((len(kappas), n_samples), bool), np.zeros((len(kappas), n_samples))
     used = np.unique(fold[fold >= 0])[: math.ceil(n_folds * _HELD_OUT / n_samples)]
-    for held in (fold == number for number in used):
-        subspaces = ConstrainedSubspaces(features[~held], classes[~held], form)
-        for row, kappa in enumerate(kappas):
+    folds = [
+        (held, ConstrainedSubspaces(features[~held], classes[~held], form))
+        for held in (fold == number for number in used)
+    ]
+    wrong, confidence = np.zeros((len(kappas), n_samples), bool), np.zeros((len(kappas), n_samples))
+    tried = np.isin(fold, used)
+    for row, kappa in enumerate(kappas):
+        for held, subspaces in folds:
             explanation = subspaces.explain(features[held], kappa, n_jobs)
             wrong[row, held] = explanation.class_index != classes[held]
             confidence[row, held] = explanation.confidence
-    tried = np.isin(fold, used)
-    return Validation(wrong[:, tried], confidence[:, tried])
+        validation = Validation(wrong[: row + 1, tried], confidence[: row + 1, tried])
+        if kappa >= _ALWAYS_TRIED and row - best_row(validation) >= _PATIENCE:
+            break
+    return validation
 
 
 def best_row(validation: Validation) -> int:

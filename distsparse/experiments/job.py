@@ -17,6 +17,7 @@ from distsparse.experiments.trials import Data, Protocol, Trial
 from distsparse.io import stores
 from distsparse.io.convert import convert
 from distsparse.io.cubes import Cube, Region
+from distsparse.io.datasets import open_dataset
 from distsparse.io.samples import labels_of, rows_source
 from distsparse.jobs.job import Job
 from distsparse.jobs.run import Run
@@ -126,8 +127,9 @@ def _reachable(run: Run, name: str, dataset: xr.Dataset) -> Data:
     """The data in a form that is small to send: what workers cannot read goes into the output."""
     samples = rows_source(dataset)
     if run.client and not samples.shared:
-        staged = convert(dataset[["data"]], f"{run.work}/{name}", overwrite=True, on_invalid="skip")
-        samples = rows_source(staged)
+        staged = f"{run.work}/{name}.zarr"
+        convert(dataset[["data"]], staged, overwrite=True, on_invalid="skip")
+        samples = rows_source(open_dataset(staged, quiet=True))
     return Data(samples, classes_of(dataset)[1])
 
 

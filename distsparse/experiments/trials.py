@@ -94,7 +94,7 @@ class Trial:
 
 
 Method = Callable[[Trial], np.ndarray]  # The classes of the test rows.
-Draw = Callable[[np.ndarray, Any, np.random.Generator], Split]  # From classes and a setting.
+Draw = Callable[..., Split]  # From the classes, a setting and a random generator.
 
 
 @dataclass(frozen=True, kw_only=True)

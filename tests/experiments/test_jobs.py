@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 from sklearn.datasets import load_digits, load_iris
 
-from distsparse import InputError, evaluate, reproduce
+from distsparse import InputError, convert, evaluate, export, plot_experiment, reproduce
 from distsparse.cli.app import main
 from distsparse.experiments import job
 from distsparse.experiments.trials import draw_per_class
@@ -38,6 +38,9 @@ def test_the_cube_holds_the_errors_of_the_rounds_own_split(digits, reference):
 
 def test_one_seed_gives_one_result_on_any_number_of_workers(digits, reference, tmp_path, client):  # noqa: F811
     cube = evaluate(digits, tmp_path / "two.zarr", client=client, **COMPARISON)
+    xr.testing.assert_equal(cube["error"], reference["error"])
+    convert(digits, tmp_path / "digits.zarr")  # Which the workers read for themselves.
+    cube = evaluate(tmp_path / "digits.zarr", tmp_path / "read.zarr", client=client, **COMPARISON)
     xr.testing.assert_equal(cube["error"], reference["error"])
     other = evaluate(digits, tmp_path / "other.zarr", seed=1, **COMPARISON)
     assert not other["error"].equals(reference["error"])
@@ -139,7 +142,8 @@ class TestReproduce:
         cube = xr.open_zarr(tmp_path / "out.zarr")
         assert cube["embedding"].shape == (88, 3)
         assert cube["error"].max() < 25
-        assert (tmp_path / "out.png").exists()
+        assert [axes.name for axes in plot_experiment(cube).axes] == ["3d", "3d"]
+        assert export(tmp_path / "out.zarr", tmp_path / "out.csv") == 4
 
     @pytest.mark.parametrize(
         ("name", "options"),
