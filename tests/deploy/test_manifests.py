@@ -10,6 +10,7 @@ import pytest
 from distsparse.cli.app import main
 from tests.deploy.api_server import NAMESPACE, serving_kubernetes
 from tests.deploy.manifests import DEPLOY, OVERLAYS, of_kind, pods, render, scheduler_service
+from tests.jobs.squares import wait_until
 
 STRICT = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors")
 CLUSTERS = [overlay for overlay in OVERLAYS if not overlay.endswith("/jobs")]
@@ -30,7 +31,9 @@ def operator(kubectl):
     if not (definitions := os.environ.get("DISTSPARSE_OPERATOR_CRDS")):
         pytest.skip("DISTSPARSE_OPERATOR_CRDS names no folder of dask-kubernetes's CRDs")
     kubectl("create", "-f", Path(definitions).absolute())
-    kubectl("wait", "--for=condition=Established", "crd", "--all")
+    # kubectl's wait gives up on a definition that has no conditions yet.
+    established = ("wait", "--for=condition=Established", "crd", "--all")
+    wait_until(lambda: kubectl(*established, check=False).returncode == 0, seconds=10)
 
 
 def submit(kubectl, resources, check=True):

@@ -20,7 +20,7 @@ from distsparse.jobs.lease import latest_attempt
 from distsparse.jobs.run import prepare
 from tests.deploy.loopback import LOOPBACK, Node
 from tests.deploy.manifests import DEPLOY, render
-from tests.jobs.object_store import BUCKET, serving_s3
+from tests.jobs.conftest import client, s3_url  # noqa: F401
 from tests.jobs.squares import Squares, wait_until
 
 DIGITS = load_digits().target
@@ -56,7 +56,7 @@ def test_both_jobs_finish_over_tls(node):
     for job in jobs:
         assert "Dashboard: http://localhost:8787/distsparse" in job.succeeds()
     assert accuracy(node.data / "classified.zarr", DIGITS[1000:]) > 0.95
-    assert accuracy(node.data / "clustered.zarr", DIGITS) > 0.85
+    assert accuracy(node.data / "clustered.zarr", DIGITS) > 0.9
     _, metrics = node.scheduler.request("http-dashboard", "/metrics")
     assert "classified.zarr" in metrics
     assert "clustered.zarr" in metrics
@@ -88,7 +88,7 @@ def test_a_client_without_the_clusters_certificate_is_refused(node):
             trusting.wrap_socket(connection)
         wait_until(lambda pod=pod: "PEER_DID_NOT_RETURN_A_CERTIFICATE" in pod.log, seconds=10)
 
-    with pytest.raises(OSError, match="Timed out"):
+    with pytest.raises(OSError, match="TCP"):
         Client(node.address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
     foreign = {name: content.decode() for name, content in make_certificates(days=1).items()}
     with pytest.raises(OSError, match=r"Timed out|TLS"):
@@ -96,20 +96,21 @@ def test_a_client_without_the_clusters_certificate_is_refused(node):
 
 
 def test_on_sigterm_a_worker_finishes_its_tasks_and_hands_the_rest_over(node, tmp_path):
-    client, rounds = node.client, range(10)  # More than the threads of both workers.
+    rounds = range(10)  # More than the threads of both workers.
     for number in rounds:
         (tmp_path / str(number)).write_text("wait")
-    detach(prepare(Squares(output=tmp_path / "out", script=str(tmp_path), rounds=10)), client)
+    job = Squares(output=tmp_path / "out", script=str(tmp_path), rounds=len(rounds))
+    detach(prepare(job), node.client)
     (leaving,) = (pod for pod in node.workers if pod.pid == latest_attempt(tmp_path / "out").pid)
     address = f"tls://{LOOPBACK}:{leaving.ports['tcp-comm']}"
-    only_copy = client.scatter("irreplaceable", workers=[address])
+    only_copy = node.client.scatter("irreplaceable", workers=[address])
 
     def rounds_begun():
         files = tmp_path.glob("*.pid")
         return {file.stem for file in files if file.read_text() == str(leaving.pid)}
 
     def status():
-        return client.scheduler_info(n_workers=-1)["workers"][address]["status"]
+        return node.client.scheduler_info(n_workers=-1)["workers"][address]["status"]
 
     wait_until(lambda: len(rounds_begun()) == 4)
     begun = rounds_begun()
@@ -148,12 +149,9 @@ def test_the_operators_job_finishes_and_its_worker_retires_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("storage", ["volume", "s3"])
-def test_the_other_jobs_arguments_fit_together(storage, tmp_path, monkeypatch):
-    secrets = {"distsparse-s3": {"DATA": f"s3://{BUCKET}/deployed"}}
+def test_the_other_jobs_arguments_fit_together(storage, tmp_path, request):
+    secrets = storage == "s3" and {"distsparse-s3": {"DATA": request.getfixturevalue("s3_url")}}
     with Node(render(f"{storage}/cluster", f"{storage}/jobs"), tmp_path, secrets) as node:
-        if storage == "s3":
-            for name, value in node.enter_context(serving_s3(node.data)).items():
-                monkeypatch.setenv(name, value)
         data = node.resolve("distsparse-worker", tmp_path / "worker")[1]["DATA"]
         write_example_data(data)
         for job in "convert", "fit", "nightly", "classify", "export", "report":
