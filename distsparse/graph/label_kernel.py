@@ -120,6 +120,6 @@ def regress(kernel: np.ndarray, labels: Labels, trusted: bool) -> Regression:
     charges, misses = fit(tolerance)
     misfit = max((targets * charges).sum(), 1e-300)
     per_column = (len(labels) * np.log(misfit) + np.log(spectrum + tolerance).sum()) / 2
-    n_free = max(np.count_nonzero(labels.counts) - 1, 1)
+    n_free = max(int(np.count_nonzero(labels.counts)) - 1, 1)
     surprise = per_column * math.sqrt(n_free / len(labels))
     return Regression(float(tolerance), charges, indicators - misses, float(surprise))
