@@ -259,7 +259,7 @@ class ClusterJob(Job):
             return run.call(name, _in_one_process, program, bounds)
         from distsparse.jobs.partitioned.teams import run_team
 
-        return run_team(run, name, program, bounds, self._size.n_bytes, saved)
+        return run_team(run, name, program, bounds, self._size.n_bytes(len(bounds) - 1), saved)
 
 
 def _in_one_process(program: Callable[[Partition], Result], bounds: np.ndarray) -> Result:

@@ -1,6 +1,6 @@
 """How many partitions a graph gets, and on which workers they run."""
 
-import math
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,10 +22,11 @@ class GraphSize:
     n_entries: int
     n_classes: int
 
-    @property
-    def n_bytes(self) -> int:
+    def n_bytes(self, n_partitions: int) -> float:
         """The peak of memory, summed over the partitions."""
-        per_vertex = _BYTES_PER_VERTEX + _BYTES_PER_SCORE * self.n_classes
+        # The size of a halo over that of its partition, as found in eight dimensions.
+        halo = min(0.05 * (n_partitions - 1), 5)
+        per_vertex = _BYTES_PER_VERTEX * (1 + halo) + _BYTES_PER_SCORE * self.n_classes
         return self.n_vertices * per_vertex + self.n_entries * _BYTES_PER_ENTRY
 
     @property
@@ -42,7 +43,7 @@ def room(worker: Worker) -> float:
 def fewest_partitions(size: GraphSize, workers: Sequence[Worker]) -> int:
     """The fewest partitions of which one fits a typical worker."""
     typical = sorted(map(room, workers))[(len(workers) - 1) // 2]
-    return math.ceil(size.n_bytes / typical)
+    return next(count for count in itertools.count(1) if size.n_bytes(count) <= count * typical)
 
 
 def choose_partitions(size: GraphSize, workers: Sequence[Worker]) -> int:
