@@ -37,7 +37,7 @@ def run_command(job: Job, options: RunOptions) -> bool:
     if submission is None:
         return True
     with _terminating_as_interrupt(), connected(options, submission.core_seconds) as client:
-        if options.detach:
+        if options.detach and client is not None:
             from distsparse.jobs.detach import detach
 
             detach(submission, client)

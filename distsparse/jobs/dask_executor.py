@@ -178,9 +178,9 @@ class DaskExecutor(Executor):
         return are_paused
 
     def _worker_records(self) -> dict[str, Any]:
-        information = self.client.scheduler_info(n_workers=-1)
+        information: Any = self.client.scheduler_info(n_workers=-1)
         self._check_scheduler()
-        return (information or {}).get("workers", {})
+        return information.get("workers", {}) if information else {}
 
     def _check_scheduler(self) -> None:
         if self.client.status != "running":

@@ -31,6 +31,12 @@ def patience() -> float:
     return float(os.environ.get("DISTSPARSE_TIMEOUT", 30))
 
 
+@cache
+def _machine() -> str:
+    """Names the space in which process ids are valid. Containers may share a host name."""
+    return f"{socket.gethostname()} {psutil.Process(psutil.pids()[0]).create_time()}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
     """One run of a job. `submission` is shared by the attempts that one command leads to."""
@@ -42,7 +48,7 @@ class Attempt:
     error: str | None = None
     expires: float = 0.0
     detached: bool = False
-    machine: str = field(default_factory=lambda: _machine())
+    machine: str = field(default_factory=_machine)
     pid: int = field(default_factory=os.getpid)
     dashboard: str | None = None
     core_seconds: float = 0.0
@@ -144,12 +150,6 @@ def _attempt_file(output: str, number: int) -> str:
 
 def _cancel_file(output: str, attempt: Attempt) -> str:
     return f"{output}/job/cancel-{attempt.submission}.json"
-
-
-@cache
-def _machine() -> str:
-    """Names the space in which process ids are valid. Containers may share a host name."""
-    return f"{socket.gethostname()} {psutil.Process(psutil.pids()[0]).create_time()}"
 
 
 def _is_running(pid: int) -> bool:

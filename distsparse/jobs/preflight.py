@@ -48,7 +48,7 @@ def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
     `marker` is a file in the job's output.
     """
     arguments = versions(), [*filter(None, job.locations().values()), marker], type(job).__module__
-    addresses = [worker.address for worker in executor.workers()]
+    addresses: list[str | None] = [worker.address for worker in executor.workers()]
     if not addresses:
         logger.info("Waiting for a worker to join the cluster.")
     # These are tasks, so that an adaptive cluster starts a worker for them.

@@ -42,6 +42,6 @@ def fit(
         settings=classifier.settings(),
     )
     if run_command(job, running):
-        summary = stores.open_store(job.output).attrs["summary"]
+        summary = (stores.store_attributes(job.output) or {})["summary"]
         counts = "{atoms:,} atoms from {samples:,} samples of {classes:,} classes"
         print(f"Model in {job.output}: {counts.format_map(summary)}")
