@@ -16,6 +16,8 @@ from distsparse.errors import InputError
 from distsparse.jobs.job import JobError
 
 _LOOPBACK = "127.0.0.1"
+# A terminal sends Ctrl-C to the workers too. The command stops them, once the job's state is saved.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 _SMALLEST_WORKER = 400e6  # The libraries alone take most of this.
 
 
@@ -46,6 +48,7 @@ def local_cluster(
                 host=_LOOPBACK,
                 dashboard_address=f"{_LOOPBACK}:8787",
                 worker_dashboard_address=None,
+                preload=[_IGNORE_CTRL_C],
                 silence_logs=logging.CRITICAL,
             )
         with cluster, Client(cluster, set_as_default=False) as client:

@@ -12,6 +12,8 @@ from typing import Any
 import dask
 from dask.sizeof import sizeof
 from distributed import Client, Future, KilledWorker, get_worker, span
+from distributed.client import FutureCancelledError
+from distributed.comm import CommClosedError
 
 from distsparse.jobs.executors import (
     POLL_SECONDS,
@@ -31,6 +33,7 @@ logger = logging.getLogger(__name__)
 # enough of a backlog for an adaptive cluster to grow by, and the same for a job of any size.
 _BACKLOG = 128
 _BACKLOG_BYTES = 200e6
+_LOST = "The connection to the scheduler was lost."
 
 
 class DaskExecutor(Executor):
@@ -138,6 +141,10 @@ class DaskExecutor(Executor):
                     f"{error.allowed_failures + 1} workers died while running {error.task}. They "
                     "probably ran out of memory: give each worker more."
                 ) from error
+            except (CommClosedError, FutureCancelledError) as error:
+                if future.status == "error":
+                    raise
+                raise JobError(_LOST) from error
             except TimeoutError:
                 if future.status == "error":
                     raise
@@ -184,7 +191,7 @@ class DaskExecutor(Executor):
 
     def _check_scheduler(self) -> None:
         if self.client.status != "running":
-            raise JobError("The connection to the scheduler was lost.")
+            raise JobError(_LOST)
 
     def _release(self, futures: Iterable[Future]) -> None:
         # Unlike cancelling, releasing does not wait for a scheduler that may be gone.

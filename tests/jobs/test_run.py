@@ -7,18 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
+from distributed import Client
 
 from distsparse.errors import InputError
 from distsparse.io import stores
-from distsparse.io.cubes import open_cube
+from distsparse.io.cubes import Cube, open_cube
 from distsparse.jobs import preflight
 from distsparse.jobs.control import cancel_job, job_status
 from distsparse.jobs.detach import detach
 from distsparse.jobs.job import JobError, Stopped
 from distsparse.jobs.lease import Attempt, Lease, latest_attempt
 from distsparse.jobs.run import prepare, run_job
+from tests.jobs.conftest import loopback_cluster
 from tests.jobs.squares import Squares, wait_until
 
 SQUARES = [[0, 1, 4, 9, 16, 25]]
@@ -184,8 +187,6 @@ def test_the_lease_of_a_job_on_a_lost_machine_expires(job, monkeypatch):
 
 
 def test_a_task_that_outlives_its_job_cannot_write_into_the_next(job):
-    from distsparse.io.cubes import Cube
-
     run_job(job)
     old = Cube(job.output)
     run_job(replace(job, rounds=3), overwrite=True)
@@ -217,6 +218,13 @@ def test_a_killed_or_stalled_worker_is_survived(
 
     running.result()
     assert errors(job) == SQUARES
+
+
+def test_a_task_that_kills_every_worker_fails_the_job(job, script, client, monkeypatch):
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    (script / "0").write_text("exit")
+    with pytest.raises(JobError, match="ran out of memory"):
+        run_job(replace(job, rounds=1), client=client)
 
 
 def test_workers_that_stay_paused_fail_the_job(job, client, monkeypatch):
@@ -251,7 +259,7 @@ def test_workers_of_another_version_are_refused_before_any_work(job, client, mon
 
 def test_a_detached_job_outlives_its_client_and_its_coordinator(job, script, client):
     (script / "5").write_text("wait")
-    with type(client)(client.scheduler.address, set_as_default=False) as own_client:
+    with Client(client.scheduler.address, set_as_default=False) as own_client:
         detach(prepare(job), own_client)
     pid_of_round(script, 5)
 
@@ -280,13 +288,12 @@ def test_a_job_runs_on_an_object_store(script, client, s3_url):
 
 
 def test_a_lost_scheduler_fails_the_job_at_once(job, script, background):
-    from distributed import Client
-
-    from tests.jobs.conftest import loopback_cluster
-
     (script / "5").write_text("wait")
-    with loopback_cluster(0) as cluster, Client(cluster, timeout=2, set_as_default=False) as client:
-        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        loopback_cluster(1) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         running = background(run_job, job, client=client)
         pid_of_round(script, 5)
         cluster.sync(cluster.scheduler.close)
