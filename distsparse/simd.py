@@ -112,6 +112,25 @@ def repeat(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return vector(array, types.intp, lanes), build
 
 
+@intrinsic(prefer_literal=True)
+def gather(_: Any, array: Any, positions: Any, offset: Any, lanes: Any) -> Any:
+    """`array.flat[positions[offset : offset + lanes]]`, for unsigned positions."""
+    vector, index = Vector(array.dtype, lanes.literal_value), ir.IntType(64)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        table = context.make_array(array)(context, builder, args[0]).data
+        wanted = context.make_array(positions)(context, builder, args[1]).data
+        wanted = builder.gep(wanted, [args[2]])
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(index, range(vector.lanes)):
+            position = builder.zext(builder.load(builder.gep(wanted, [lane])), index)
+            value = builder.load(builder.gep(table, [position]))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return vector(array, positions, types.intp, lanes), build
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a floating-point vector's lanes, whose count is a power of two."""

@@ -144,11 +144,7 @@ def _membership(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
 def _sample(
     partition: Partition, points: np.ndarray, size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    return partition.fetch(points, _draw(partition, size, rng))
-
-
-def _draw(partition: Partition, size: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.choice(partition.n_vertices, min(size, partition.n_vertices), replace=False)
+    return partition.fetch(points, partition.draw(size, rng))
 
 
 def _true_lists(
@@ -167,7 +163,7 @@ def _recall(
     partition: Partition, points: np.ndarray, ids: np.ndarray, rng: np.random.Generator
 ) -> float:
     """The share of a fresh sample's neighbours that are no farther than the true last one."""
-    chosen = _draw(partition, _TRIAL_QUERIES, rng)
+    chosen = partition.draw(_TRIAL_QUERIES, rng)
     queries = partition.fetch(points, chosen)
     true_ids = _true_lists(partition, points, queries, ids.shape[1] + 1)
     _, true = ranked(queries, *partition.look_up(points, true_ids))

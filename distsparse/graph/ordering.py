@@ -57,7 +57,7 @@ class Ordering:
 def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> Ordering:
     """Order float32 points by k-means cell. Two cells are linked by the points between them."""
     n_cells = _cell_count(partition, 0.5)
-    sample = partition.fetch(points, _draw(partition, _POINTS_PER_CENTRE * n_cells, seed))
+    sample = partition.fetch(points, partition.draw(_POINTS_PER_CENTRE * n_cells, seed))
     first = partition.rank == 0  # Another kind of processor might round differently.
     centres = partition.broadcast(fit_cells(sample, n_cells, partition.n_jobs) if first else None)
     nearest = closest(points, centres, min(3, len(centres)), partition.n_jobs)
@@ -68,7 +68,7 @@ def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> 
 
 def order_by_edges(partition: Partition, adjacency: sparse.csr_array, seed: int = 0) -> Ordering:
     """Order a graph's vertices by cells that grow along its edges from random seeds."""
-    seeds = _draw(partition, _cell_count(partition, 3), seed)
+    seeds = partition.draw(_cell_count(partition, 3), seed)
     unreached = len(seeds)  # This cell keeps the small components that have no seed.
     cell = np.full(partition.n_owned, unreached, np.int32)
     cell[seeds[partition.owns(seeds)] - partition.start] = np.flatnonzero(partition.owns(seeds))
@@ -181,11 +181,6 @@ def _cut(borders: np.ndarray, partition: Partition) -> np.ndarray:
 
 def _cell_count(partition: Partition, factor: float) -> int:
     return int(np.clip(factor * partition.n_vertices**0.5, 1, _MOST_CELLS))
-
-
-def _draw(partition: Partition, size: int, seed: int) -> np.ndarray:
-    size = min(size, partition.n_vertices)
-    return np.random.default_rng(seed).choice(partition.n_vertices, size, replace=False)
 
 
 def _count_links(near: np.ndarray, far: np.ndarray, n_cells: int) -> np.ndarray:

@@ -127,6 +127,11 @@ class Partition:
         """The ids that each partition owns."""
         return np.split(sorted_ids, np.searchsorted(sorted_ids, self.bounds[1:-1]))
 
+    def draw(self, size: int, seed: int | np.random.Generator) -> np.ndarray:
+        """Up to `size` distinct random vertices, the same on every partition."""
+        size = min(size, self.n_vertices)
+        return np.random.default_rng(seed).choice(self.n_vertices, size, replace=False)
+
     def random_rows(self, n_columns: int, seed: int) -> np.ndarray:
         """The owned rows of a uniform random array that does not depend on the partitioning."""
         stream = np.random.PCG64(seed).advance(self.start * n_columns)

@@ -3,12 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from distsparse.compiled import kernel
-from distsparse.simd import Vector, load, repeat, splat, store
+from distsparse.simd import gather, load, repeat, splat, store
 
 LANES = 16
 BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.
@@ -73,7 +70,7 @@ def _sum_rows_of_one(
         bundle = np.uint32((tile + row) // BUNDLE)  # Unsigned, it needs no test for being negative.
         total = splat(np.float32(0), BUNDLE)
         for at in range(starts[bundle], starts[bundle + 1], BUNDLE):
-            total += load(weights, at, BUNDLE) * _gather(block, columns, at)
+            total += load(weights, at, BUNDLE) * gather(block, columns, at, BUNDLE)
         store(sums, row, total)
 
 
@@ -121,26 +118,3 @@ def _finish(
     at = (tile + row) * LANES
     value += repeat(own, row, LANES) * load(block, at, LANES)
     store(out, at, value + keeps * load(out, at, LANES))
-
-
-def _type_gather(_: Any, values: Any, positions: Any, offset: Any) -> Any:
-    """`values.flat[positions[offset : offset + BUNDLE]]` as a vector, for unsigned positions."""
-    vector, index = Vector(values.dtype, BUNDLE), ir.IntType(64)
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        table = context.make_array(values)(context, builder, args[0]).data
-        wanted = builder.gep(
-            context.make_array(positions)(context, builder, args[1]).data, [args[2]]
-        )
-        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
-        for lane in map(index, range(BUNDLE)):
-            position = builder.zext(builder.load(builder.gep(wanted, [lane])), index)
-            result = builder.insert_element(
-                result, builder.load(builder.gep(table, [position])), lane
-            )
-        return result
-
-    return vector(values, positions, types.intp), build
-
-
-_gather: Any = intrinsic(_type_gather)

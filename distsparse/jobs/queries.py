@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from distsparse.features.blocks import dense
 from distsparse.io import stores
 from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
@@ -110,10 +111,6 @@ class BlockReader:
 def block_rows(block: xr.Dataset) -> slice:
     """Where a block from `Queries.block` lies among the queries."""
     return slice(block.attrs["start"], block.attrs["stop"])
-
-
-def dense(values: Any) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else values.toarray()
 
 
 def _unread_table(source: Any, options: ReadOptions) -> xr.Dataset | None:
