@@ -12,6 +12,9 @@ from distsparse.graph.labels import Labels
 # tell a gentle slope from a rare flip, so some 5% of flips are expected until they show otherwise.
 _PRIOR_MEANS = np.array([0.35, -2.3])
 _PRIOR_DEVIATIONS = np.array([0.55, 1.2])
+# Scores level off deep inside a class, so the best-fitting softmax leaves every other class a small
+# chance there. Among many classes those chances outweigh a flip's, unless the slope is steepened.
+_TAIL = 1.35
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,6 @@ def audit(closeness: np.ndarray, labels: Labels, checkable: np.ndarray, slope: f
         return weak_prior - np.log(np.add(*chances(parameters))).sum()
 
     best = minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", bounds=[(-8, 8), (-15, 8)]).x
-    kept, flipped = chances(best)
+    kept, flipped = chances(best + np.array([np.log(_TAIL) * (labels.n_classes > 2), 0]))
     suspicion[checkable] = flipped / (kept + flipped)
     return Audit(slope * float(np.exp(best[0])), float(expit(best[1]) / 2), suspicion)

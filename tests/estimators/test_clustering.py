@@ -84,6 +84,15 @@ def test_one_blatant_flip_among_few_labels_is_flagged():
     np.testing.assert_array_equal(result.transduction_, truth)
 
 
+def test_rare_flips_among_many_classes_are_flagged():
+    points, truth = load_digits(return_X_y=True)
+    given, flipped = truth.copy(), np.arange(len(truth)) % 150 == 0
+    given[flipped] = (truth[flipped] + 3) % 10
+    suspect = FrameletClustering().fit(points, given).suspect_
+    assert suspect[flipped].mean() >= 0.9
+    assert suspect[~flipped].mean() <= 0.005
+
+
 def test_the_papers_threshold():
     result = FrameletClustering("exact", "gaussian", threshold=0.3).fit(X, first(TRUTH % 2, 9))
     np.testing.assert_array_equal(result.transduction_, result.scores_[:, 1] >= 0.3)
