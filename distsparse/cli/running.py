@@ -13,6 +13,7 @@ from distsparse.cli.options import ClusterOptions, RunOptions
 from distsparse.cli.progress import showing
 from distsparse.errors import InputError
 from distsparse.io import stores
+from distsparse.io.names import counted
 from distsparse.jobs.job import Job
 from distsparse.jobs.run import Submission, coordinate, prepare
 from distsparse.threads import thread_count
@@ -103,7 +104,7 @@ def print_summary(output: str) -> None:
     classes = [f"{label}: {n:,}" for label, n in summary["classes"].items()]
     if len(classes) > _CLASSES_SHOWN:
         classes[_CLASSES_SHOWN:] = [f"and {len(classes) - _CLASSES_SHOWN:,} more"]
-    print(f"{summary['samples']:,} samples in {output}: {', '.join(statuses)}")
+    print(f"{counted(summary['samples'], 'sample')} in {output}: {', '.join(statuses)}")
     print(f"Classes: {', '.join(classes)}")
     if "accuracy" in summary:
         right = f"{summary['correct']:,} of {summary['scored']:,}"

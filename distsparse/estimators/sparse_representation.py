@@ -213,10 +213,8 @@ class SparseRepresentationClassifier(ResidualClassifier):
             threshold = self._rejection_threshold(training, self.reject, seed)
             logger.info("Rejecting queries with a confidence below %.3g.", threshold)
             training = replace(training, threshold=threshold)
-        if choices:
-            logger.info(
-                "Chose %s.", ", ".join(f"{name}={value}" for name, value in choices.items())
-            )
+        if taken := [f"{name}={value}" for name, value in choices.items() if value is not False]:
+            logger.info("Chose %s.", ", ".join(taken))
         return training
 
     def _refuse_conflicts(self, given: dict[str, Any], shape: tuple[int, ...], width: int) -> None:
