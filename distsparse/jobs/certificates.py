@@ -16,6 +16,17 @@ from distsparse.errors import InputError
 
 _AUTHORITY = "distsparse authority"
 _CLOCK_SKEW = timedelta(hours=1)
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    key_cert_sign=True,
+    crl_sign=False,
+    digital_signature=False,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    encipher_only=False,
+    decipher_only=False,
+)
 
 
 def make_certificates(days: int) -> dict[str, bytes]:
@@ -26,15 +37,21 @@ def make_certificates(days: int) -> dict[str, bytes]:
     """
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     roles = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+    # From Python 3.13, a default TLS context refuses a chain without these identifiers.
+    identifier = x509.SubjectKeyIdentifier.from_public_key(authority_key.public_key())
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
     authority = (
         _unsigned(_AUTHORITY, authority_key, days)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_SIGNS_CERTIFICATES, critical=True)
+        .add_extension(identifier, critical=False)
         .sign(authority_key, hashes.SHA256())
     )
     certificate = (
         _unsigned("distsparse", key, days)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage(roles), critical=False)
+        .add_extension(issuer, critical=False)
         .sign(authority_key, hashes.SHA256())
     )
     return {

@@ -112,6 +112,12 @@ class Link:
         """Add a point to one of the job's curves."""
         self._report(0, {name: [float(value)]})
 
+    def flush(self) -> None:
+        """Send what has been counted and recorded since the last report."""
+        if self._progress is None:
+            self._worker.log_event(self.topic, {"count": self._count, "values": self._values})
+            self._count, self._values, self._reported = 0, {}, time.monotonic()
+
     def check(self) -> None:
         """Raise `Stopped` if the job is over. It is cheap enough to call at every step."""
         if self._progress is None and time.monotonic() > self._checked + RENEWAL_SECONDS:
@@ -150,8 +156,7 @@ class Link:
         for name, series in values.items():
             self._values.setdefault(name, []).extend(series)
         if time.monotonic() > self._reported + _REPORT_SECONDS:
-            self._worker.log_event(self.topic, {"count": self._count, "values": self._values})
-            self._count, self._values, self._reported = 0, {}, time.monotonic()
+            self.flush()
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import logging
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -58,8 +60,8 @@ def test_a_lost_shard_is_rebuilt(files, tmp_path, client, monkeypatch):
 
     def take_and_lose_a_worker(dictionary, indices):
         if indices.ndim == 2 and not lost:
-            lost.append(next(iter(client.nthreads())))
-            client.restart_workers(lost)
+            lost.append(min(client.run(os.getpid).values()))
+            os.kill(lost[0], signal.SIGKILL)
         return take(dictionary, indices)
 
     monkeypatch.setattr(shards.ShardedDictionary, "take", take_and_lose_a_worker)

@@ -64,6 +64,7 @@ class Solve:
             result = label_vertices(
                 vertices, adjacencies, labels, self.settings, monitor, numbering["copies"]
             )
+            self.link.flush()
             picks = suggest(
                 result.graph, labels, result.confidence, self.n_suggestions, self.settings.seed
             )
