@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -10,6 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SMALL = 2**22
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -27,8 +30,17 @@ def map_in_threads(
     n_threads = min(thread_count(n_jobs), len(items))
     if n_threads <= 1:
         return [function(item) for item in items]
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads) as pool:
+    with _serial_blas(), ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
+
+
+def blas_threads_for(n_values: int) -> AbstractContextManager[object]:
+    """Hold BLAS to one thread on small data, where its idle threads only spin in the way."""
+    return _serial_blas() if n_values <= _SMALL else nullcontext()
+
+
+def _serial_blas() -> AbstractContextManager[object]:
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 # Both look-ups take milliseconds, which is longer than one query.

@@ -1,5 +1,6 @@
 """What the classifiers share: labels in and out, the fitted state, and rejection."""
 
+import math
 from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -16,6 +17,7 @@ from distsparse.estimators.validation import validate_parameters, validate_sampl
 from distsparse.features.blocks import Samples
 from distsparse.features.mapping import FeatureMap
 from distsparse.status import Status
+from distsparse.threads import blas_threads_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +65,8 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"The training labels have only one class, {names.tolist()[0]!r}. "
                 "Give samples of at least two."
             )
-        return self.restore(names, self._learn(samples, classes))
+        with blas_threads_for(math.prod(samples.shape)):
+            return self.restore(names, self._learn(samples, classes))
 
     def restore(self, classes: np.ndarray, training: Training) -> Self:
         """Take on a fitted state."""

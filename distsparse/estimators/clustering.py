@@ -36,6 +36,7 @@ from distsparse.graph.screening import choose_views, sample_rows
 from distsparse.graph.settings import MODELS, Settings
 from distsparse.graph.suggestions import suggest
 from distsparse.graph.weights import DEFAULT_NEIGHBORS, graph_from_points
+from distsparse.threads import blas_threads_for
 
 logger = logging.getLogger("distsparse")
 
@@ -141,7 +142,8 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
             result = label_vertices(whole, [adjacency], self._labels, settings, monitor)
             self.choices_: dict[str, Any] = {"symmetrized": directed}
         else:
-            result = self._fit_features(X, first, whole, settings, monitor)
+            with blas_threads_for(int(np.prod(X.shape))):
+                result = self._fit_features(X, first, whole, settings, monitor)
         self._record(result, given)
         return self
 

@@ -32,8 +32,8 @@ def seconds_per_query(profile: Profile, n_atoms: int | None = None) -> float:
     components = parameters.get("n_components")
     components = 100 if components == "auto" else components or math.inf
     d = min(components, math.prod(shape), n_atoms)
-    pivoting = 4e-10 * d**3 + 1e-7 * d**2 if parameters.get("penalty") == 0 else 2e-8 * d**2
-    return 5e-5 + 1e-10 * n_atoms * max(d, 16) + pivoting
+    pivoting = 4e-10 * d**3 + 1e-7 * d**2 if parameters.get("penalty") == 0 else 1e-8 * d**2
+    return 5e-5 + 3e-11 * n_atoms * max(d, 16) + pivoting
 
 
 def _shifts_per_sample(shifts: Any, shape: Any) -> int:
