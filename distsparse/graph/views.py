@@ -16,7 +16,7 @@ from distsparse.features.mapping import FeatureMap
 from distsparse.features.reduction import moments, principal_components
 from distsparse.threads import map_in_threads
 
-_WIDEST = 128
+WIDEST = 128
 _WHITENED = 50
 _FEWEST_FOR_ROOTS = 10  # Unit length costs a dimension, which few features cannot spare.
 _MOST_FOR_SPHERING = 32  # Among more features, sphering mostly amplifies noise.
@@ -127,7 +127,7 @@ def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[View]:
     if len(sample.shape) == 3 and min(sample.shape[1:]) >= 8:
         preparations["deskewed root"] = Preparation(origin, sample.shape[1:])
     views = map_in_threads(
-        lambda item: _fit_view(*item, sample, seed, reduce=width > _WIDEST),
+        lambda item: _fit_view(*item, sample, seed, reduce=width > WIDEST),
         preparations.items(),
         n_jobs,
     )
@@ -150,7 +150,7 @@ def _fit_view(name: str, prepare: Preparation, sample: Samples, seed: int, reduc
         np.divide(1, deviation, out=gains, where=deviation > 0)
     if not reduce:
         return View(name, prepare, found.mean, gains)
-    axes = principal_components(lambda: blocks, found, _WIDEST, gains, seed).axes
+    axes = principal_components(lambda: blocks, found, WIDEST, gains, seed).axes
     basis = axes if axes.size else np.zeros((len(gains), 1))
     return View(name, prepare, found.mean, gains, basis.astype(np.float32))
 

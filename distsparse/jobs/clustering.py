@@ -20,6 +20,7 @@ from distsparse.estimators.clustering import FrameletClustering
 from distsparse.estimators.graph_inputs import check_count
 from distsparse.graph.partition import Partition, run_partitioned
 from distsparse.graph.settings import Settings
+from distsparse.graph.views import WIDEST
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
 from distsparse.io import cubes, stores
 from distsparse.io.labels import as_text
@@ -34,7 +35,7 @@ from distsparse.jobs.partitioned.planning import GraphSize, choose_partitions, f
 from distsparse.jobs.partitioned.solving import Solve
 from distsparse.jobs.partitioned.storage import SavedRows, save_arrays
 from distsparse.jobs.run import Run, run_job
-from distsparse.threads import thread_count
+from distsparse.threads import blas_threads_for, thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -265,7 +266,8 @@ class ClusterJob(Job):
 def _in_one_process(program: Callable[[Partition], Result], bounds: np.ndarray) -> Result:
     n_threads = max(1, _threads_here() // (len(bounds) - 1))
     if len(bounds) == 2:
-        return program(Partition(bounds, n_jobs=n_threads))
+        with blas_threads_for(WIDEST * int(bounds[-1])):
+            return program(Partition(bounds, n_jobs=n_threads))
     with threadpool_limits(1, "blas"):
         return run_partitioned(
             bounds.tolist(), lambda part: program(dataclasses.replace(part, n_jobs=n_threads))
