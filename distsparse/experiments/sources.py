@@ -87,9 +87,7 @@ def _read_lung(path: Path) -> Labelled:
     try:
         import rdata
     except ImportError:
-        raise InputError(
-            'Reading the lung cancer data needs rdata: pip install "distsparse[papers]".'
-        ) from None
+        raise InputError("Reading the lung cancer data needs rdata: pip install rdata.") from None
     study = rdata.read_rda(path)["gordon"]
     return np.asarray(study["x"], float), _numbered(study["y"])
 
