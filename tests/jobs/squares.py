@@ -36,8 +36,11 @@ class Squares(Job):
         pending = cube.pending()
         script = run.share("script", _load, self.script)
         with run.phase("squaring", self.rounds, "rounds", self.rounds - len(pending)):
-            for _ in run.map("square", _square, pending, cube, script, run.link):
-                run.link.advance()
+            # Dask may start any round first, and others would queue behind a last one that waits.
+            last_waits = _read(Path(self.script, str(self.rounds - 1))) == "wait"
+            for regions in (pending[:-1], pending[-1:]) if last_waits else (pending,):
+                for _ in run.map("square", _square, regions, cube, script, run.link):
+                    run.link.advance()
         return {"summary": {"computed": len(pending)}}
 
 
