@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -77,6 +77,12 @@ class ReadOptions:
                 raise InputError(f"--{name.replace('_', '-')} must be {allowed}, not {value!r}.")
         if self.resize and len(parse_shape(self.resize)) != 2:
             raise InputError(f"--resize takes a height and a width, as in 32x32: {self.resize}.")
+
+
+def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:
+    """The reading options among a job's keywords, and the rest, which are its estimator's."""
+    names, rest = {option.name for option in fields(ReadOptions)}, dict(keywords)
+    return ReadOptions(**{name: rest.pop(name) for name in names & rest.keys()}), rest
 
 
 def parse_shape(shape: Any) -> tuple[int, ...]:

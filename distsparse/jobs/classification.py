@@ -1,6 +1,5 @@
 """The classification job: fit once, then solve blocks of queries, each into its own chunks."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.io import cubes, stores
-from distsparse.io.options import ReadOptions
+from distsparse.io.options import split_keywords
 from distsparse.jobs import blocks
 from distsparse.jobs.job import Job, Source, locate, location_of
 from distsparse.jobs.planning import Needs, Plan, choose_plan
@@ -76,14 +75,14 @@ def classify(
     **options
         The classifier's parameters, such as `penalty`, and the fields of `ReadOptions`.
     """
-    reading = {option.name for option in dataclasses.fields(ReadOptions)}
+    reading, settings = split_keywords(options)
     job = ClassifyJob(
         train=locate(train),
         queries=locate(queries),
         output=stores.absolute(output),
-        options=ReadOptions(**{name: options.pop(name) for name in reading & options.keys()}),
+        options=reading,
         method=method,
-        settings=options,
+        settings=settings,
         codes=codes,
         unit_check=unit_check,
     )

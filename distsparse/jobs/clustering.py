@@ -24,7 +24,7 @@ from distsparse.graph.views import WIDEST
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
 from distsparse.io import cubes, stores
 from distsparse.io.labels import as_text
-from distsparse.io.options import ReadOptions
+from distsparse.io.options import split_keywords
 from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
 from distsparse.jobs.executors import Result
 from distsparse.jobs.job import Job, Source, locate
@@ -85,13 +85,13 @@ def cluster(
     **options
         The parameters of `FrameletClustering`, such as `model`, and the fields of `ReadOptions`.
     """
-    reading = {option.name for option in dataclasses.fields(ReadOptions)}
+    reading, settings = split_keywords(options)
     job = ClusterJob(
         data=locate(data),
         graph=locate(graph),
         output=stores.absolute(output),
-        options=ReadOptions(**{name: options.pop(name) for name in reading & options.keys()}),
-        settings=options,
+        options=reading,
+        settings=settings,
         partitions=partitions,
         suggest=suggest,
     )
