@@ -1,5 +1,6 @@
 """The `distsparse` command: finds the subcommands, and turns failures into exit statuses."""
 
+import gc
 import importlib
 import logging
 import pkgutil
@@ -10,7 +11,9 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from distsparse.cli import commands
+from distsparse.cli.options import ClusterOptions
 from distsparse.errors import InputError
+from distsparse.jobs.worker_processes import start_template
 
 FAILED = 1
 BAD_INPUT = 2
@@ -23,13 +26,19 @@ def build_app() -> App:
         version=lambda: version("distsparse"),
         default_parameter=Parameter(negative=()),
         help_format="plaintext",
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
     )
     for module in pkgutil.iter_modules(commands.__path__):
         command = importlib.import_module(f"{commands.__name__}.{module.name}")
         app.command(getattr(command, module.name))
     return app
+
+
+def run() -> int:
+    """`main` in a process of its own, which spends no time on searching modules for garbage."""
+    gc.set_threshold(2000, 10, 1000)  # Full collections would be a fifth of the imports' time.
+    status = main()
+    gc.freeze()  # And those on exit as much again.
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,7 +51,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        return build_app()(arguments, exit_on_error=False) or 0
+        command, given, _ = build_app().parse_args(arguments, exit_on_error=False)
+        for value in given.arguments.values():
+            if isinstance(value, ClusterOptions) and value.describes_local_cluster:
+                start_template()  # It imports while the command does.
+        return command(*given.args, **given.kwargs) or 0
     except CycloptsError:  # cyclopts has printed it.
         return BAD_INPUT
     except InputError as error:

@@ -46,6 +46,10 @@ class ClusterOptions:
     tls_key: str | None = None
     performance_report: str | None = None
 
+    @property
+    def describes_local_cluster(self) -> bool:
+        return bool(self.workers or self.threads_per_worker or self.memory_limit)
+
 
 @Parameter(name="*", group=Group("Running"))
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from distsparse.io import stores
 from distsparse.io.names import counted
 from distsparse.jobs.job import Job
 from distsparse.jobs.run import Submission, coordinate, prepare
+from distsparse.jobs.worker_processes import start_template
 from distsparse.threads import thread_count
 
 if TYPE_CHECKING:
@@ -56,8 +57,7 @@ def show_job(submission: Submission, client: "Client | None") -> None:
 @contextmanager
 def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client | None"]:
     """The client on which to run a job of that size, or None for threads."""
-    local = options.workers or options.threads_per_worker or options.memory_limit
-    remote = _has_scheduler(options)
+    local, remote = options.describes_local_cluster, _has_scheduler(options)
     if local and remote:
         raise InputError(
             "--workers, --threads-per-worker and --memory-limit describe a local cluster, but a "
@@ -71,6 +71,9 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
     if not (local or remote or report) and core_seconds / thread_count(None) < _SECONDS_IN_THREADS:
         yield None
         return
+
+    if not remote:
+        start_template()  # It imports while this process does.
 
     from distributed import performance_report
 

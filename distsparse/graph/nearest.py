@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.neighbors import NearestNeighbors
 
 from distsparse.compiled import kernel
 from distsparse.simd import greater_bits, load, lowest_bit, maximum, splat
@@ -165,6 +164,8 @@ def _all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> NearestLists:
 def _search_in_double(
     points: np.ndarray, chosen: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.neighbors import NearestNeighbors  # Seldom needed, and slow to import.
+
     centred = points - points[chosen].mean(axis=0, dtype=np.float64)
     ids = NearestNeighbors(algorithm="brute").fit(centred).kneighbors(centred[chosen], k, False)
     return ranked(points[chosen], points, ids.astype(np.int32))

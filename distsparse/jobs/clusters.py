@@ -1,7 +1,6 @@
 """Connecting to a cluster, or starting one that only this machine can reach."""
 
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from distributed import Client, LocalCluster, Security
 
 from distsparse.errors import InputError
 from distsparse.jobs.job import JobError
+from distsparse.jobs.worker_processes import ENVIRONMENT, restoring_environment, start_template
 
 _LOOPBACK = "127.0.0.1"
 # A terminal sends Ctrl-C to the workers too. The command stops them, once the job's state is saved.
@@ -31,13 +31,14 @@ def local_cluster(
     if memory_limit is not None:
         _check_memory_limit(memory_limit)
     settings = {
-        # Dask's default makes the allocator return memory at once, which halves NumPy's speed.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 * 2**20,
-        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+        "distributed.worker.multiprocessing-method": "forkserver" if start_template() else "spawn",
+        **{f"distributed.nanny.pre-spawn-environ.{name}": v for name, v in ENVIRONMENT.items()},
+        # Dask would close for good a worker that it finds restarting 15 s after an earlier loss.
+        "distributed.deploy.lost-worker-timeout": "365d",
         # A model is memory that Dask can neither spill nor wait out: a paused worker would hang.
         "distributed.worker.memory.pause": False,
     }
-    with dask.config.set(settings), _restoring_environment():
+    with dask.config.set(settings), restoring_environment():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
@@ -100,18 +101,6 @@ def _close(client: Client) -> None:
     with suppress(TimeoutError):
         client.close(timeout=2)
     log.disabled = was_disabled
-
-
-@contextmanager
-def _restoring_environment() -> Iterator[None]:
-    """Dask sets its workers' variables in this process too, holding its BLAS to one thread."""
-    before = os.environ.copy()
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _check_memory_limit(text: str) -> None:

@@ -3,12 +3,16 @@ import os
 import uuid
 from contextlib import ExitStack
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
 from tests.jobs.object_store import BUCKET, serving_s3
 
 _shared = {}
+
+# Dask would close for good a worker that it finds restarting 15 s after an earlier loss.
+dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
 
 
 def loopback_cluster(n_workers, **settings):

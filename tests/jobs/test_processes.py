@@ -1,8 +1,10 @@
 """Jobs whose client or cluster is a process of its own, which may be stopped at any moment."""
 
+import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -107,3 +109,17 @@ print(cube.attrs["summary"]["accuracy"], psutil.Process().children())
     (tmp_path / "script.py").write_text(script)
     printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
     assert printed == "1.0 []\n"
+
+
+@pytest.mark.parametrize("temporary", ["short", "too long for a socket " * 6])
+def test_local_workers_start_in_any_folder_and_import_nothing_from_it(tmp_path, temporary):
+    (tmp_path / "zarr.py").write_text("open('imported', 'w')")
+    np.savez(tmp_path / "data.npz", X=np.eye(6), y=np.arange(6) % 2)
+    command = "-P -m distsparse classify data.npz data.npz -o out --method nn --workers 1"
+    with tempfile.TemporaryDirectory(temporary) as folder:
+        environment = os.environ | {"TMPDIR": folder}
+        subprocess.run(
+            [sys.executable, *command.split()], cwd=tmp_path, env=environment, check=True
+        )
+    assert open_cube(tmp_path / "out").attrs["summary"]["accuracy"] == 1
+    assert not (tmp_path / "imported").exists()

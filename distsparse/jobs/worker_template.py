@@ -1,0 +1,19 @@
+"""Importing this turns a process into the template from which local workers are forked."""
+
+import gc
+import importlib
+import signal
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command that started it.
+gc.disable()
+for module in (
+    "dask.array",
+    "distsparse.jobs.classification",
+    "distsparse.jobs.clustering",
+    "distsparse.jobs.partitioned.teams",
+):
+    importlib.import_module(module)
+# Numba would otherwise do this in each worker, before it loads the first kernel.
+importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+gc.freeze()  # No collection then touches these objects, so the workers go on sharing their memory.
+gc.enable()
