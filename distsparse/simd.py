@@ -5,6 +5,7 @@ LLVM's generic vectors, which it splits or joins to fit whatever processor it co
 Arrays must be C-contiguous, offsets count elements from the array's start, and nothing is checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,7 @@ HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line. A vector that straddles two lines costs two loads."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + n_bytes].view(dtype).reshape(shape)

@@ -19,7 +19,9 @@ from distsparse.coding.basis import LANES, add_multiple, close_gap, squared_leng
 from distsparse.coding.pricing import TIGHT
 from distsparse.compiled import kernel
 
-_DESCENT = 1.5  # The penalty falls by this factor at a time, which saves most of the pivots.
+# The penalty falls by a factor at a time, which saves most of the pivots. Long codes, as of equality
+# problems, need the gentler descent.
+_DESCENT, _GENTLE_DESCENT = 2.5, 1.5
 _MAX_STAGES = 12  # Of descent in one round: further on, the working set says too little.
 _QUIET = 2  # A stage that admits more atoms than this is not the last of an equality problem.
 _DEPENDENT = 1e-24  # An atom with less than this share of its square outside the basis is in it.
@@ -128,12 +130,13 @@ def _descend(
     size, level, arrived, pivots = slots.sizes[slot], slots.levels[slot], slots.arrived[slot], 0
     for place in range(size):
         scratch.members[place] = place
+    descent = _DESCENT if penalty > 0 else _GENTLE_DESCENT
     if not arrived:
-        level = min(level * _DESCENT, largest)
+        level = min(level * descent, largest)
 
     for _ in range(_MAX_STAGES):
         if not arrived:
-            level = max(level / _DESCENT, penalty)
+            level = max(level / descent, penalty)
         size = _settle(query, scratch, size, level)
         size, admitted = _admit_violators(query, scratch, size, n_members, level)
         pivots += admitted

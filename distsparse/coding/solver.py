@@ -1,5 +1,6 @@
 """The ℓ1 solver: rounds of batched pricing around a compiled active-set step."""
 
+import math
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -23,6 +24,7 @@ _FLOOR = 0.6  # Atoms that score less than this share of the penalty are no cand
 _SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
 _CACHE_BYTES = 16e6
 _SLOTS = 128
+_SECONDS_FOR_A_THREAD = 0.01  # With less work, threads only wait for each other.
 _USUAL_CODE = 100  # Under a penalty. An equality problem's code has an atom for each row.
 _LONGEST_CODE = 4096  # Under a penalty. It bounds a slot's size when the features are many.
 # Under a penalty a sum weighs this much more than the features, so it misses by the square's
@@ -55,6 +57,13 @@ class _Answer(NamedTuple):
     coefficients: np.ndarray
 
 
+def seconds_per_query(n_atoms: int, n_features: int, penalty: float | str) -> float:
+    """One core's time, within a small factor. Only the layout of work depends on it."""
+    rank = min(n_features, n_atoms)
+    pivoting = 4e-10 * rank**3 + 1e-7 * rank**2 if penalty == 0 else 1e-8 * rank**2
+    return 2e-5 + 3e-11 * n_atoms * max(rank, 16) + pivoting
+
+
 class Coder:
     """Minimises ½‖query − x·atoms‖² + penalty·‖x‖₁, or at penalty 0, ‖x‖₁ with x·atoms = query.
 
@@ -66,15 +75,18 @@ class Coder:
         self.sums = np.zeros(0) if sums is None else sums
         self._whitened = None if penalty else Whitened(dictionary, sums)
         self.dictionary = self._whitened.quickest_form() if self._whitened else dictionary
-        pool, _, rows = self.dictionary.take(np.linspace(0, dictionary.n_atoms - 1, 64, dtype=int))
-        sample, self._origin = pool[rows], np.zeros(self.dictionary.n_features)
+        self._origin = np.zeros(self.dictionary.n_features)
+        if not penalty or sums is None:
+            return
 
+        pool, _, rows = dictionary.take(np.linspace(0, dictionary.n_atoms - 1, 64, dtype=int))
+        sample = pool[rows]
+        first = sample[0]
         # Sums fix what a common offset contributes, so one that would swamp the products can go.
-        if penalty and sums is not None and isinstance(dictionary, ArrayDictionary):
-            first = sample[0]
-            if np.abs(first).max() > _FAR * np.abs(sample - first).max():
-                self.dictionary = ArrayDictionary(dictionary.atoms - first, dictionary.groups)
-                sample, self._origin = sample - first, sums.sum() * first.astype(float)
+        is_far = np.abs(first).max() > _FAR * np.abs(sample - first).max()
+        if is_far and isinstance(dictionary, ArrayDictionary):
+            self.dictionary = ArrayDictionary(dictionary.atoms - first, dictionary.groups)
+            sample, self._origin = sample - first, sums.sum() * first.astype(float)
         self._atom_length = np.linalg.norm(sample.astype(float), axis=1).max()
 
     def encode(
@@ -90,27 +102,27 @@ class Coder:
             excluded = np.zeros((len(queries), 2), np.int64)
 
         # A dictionary that is not in memory spreads each round over the cores itself.
-        in_memory = isinstance(self.dictionary, ArrayDictionary)
-        n_threads = min(thread_count(n_jobs), -(-len(queries) // 4)) if in_memory else 1
+        dictionary = self.dictionary
+        in_memory = isinstance(dictionary, ArrayDictionary)
+        each = seconds_per_query(dictionary.n_atoms, dictionary.n_features, self.penalty)
+        useful = math.ceil(len(queries) * each / _SECONDS_FOR_A_THREAD) if in_memory else 1
+        n_threads = min(thread_count(n_jobs), useful, len(queries))
         shares = [np.arange(first, len(queries), n_threads) for first in range(n_threads)]
         answers = map_in_threads(
             lambda share: _Batch(self, len(share), in_memory).solve(queries, excluded, share),
             shares,
             n_threads,
         )
-        order, gaps, sizes, atoms, values = (
-            np.concatenate(parts) for parts in zip(*chain(*answers), strict=True)
-        )
-        shape = (len(queries), self.dictionary.n_atoms)
-        coef = sparse.csr_array((values, (np.repeat(order, sizes), atoms)), shape=shape)
-        gap = gaps[np.argsort(order)]
+        coef, gap = _in_order(list(chain(*answers)), dictionary.n_atoms)
         status[~(gap <= CERTIFIED_GAP)] = Status.NOT_CONVERGED
         return Codes(coef, gap, status)
 
     def sum_weights(self, queries: np.ndarray) -> np.ndarray:
         """What each group's sum counts for beside the features: (queries, groups)."""
+        if not len(self.sums):
+            return np.zeros((len(queries), 0))
         if self._whitened:
-            return np.tile(self._whitened.sum_weights[: len(self.sums)], (len(queries), 1))
+            return np.tile(self._whitened.sum_weights, (len(queries), 1))
         length = self._atom_length
         multipliers = self.penalty + length * (length + np.linalg.norm(queries, axis=1))
         return np.outer(_SUM_WEIGHT * np.sqrt(multipliers), np.ones(len(self.sums)))
@@ -130,6 +142,9 @@ class _Batch:
         # Where rounds are dear, longer lists save some of them.
         expected = min(n_rows, _USUAL_CODE) if coder.penalty else n_rows
         self._length = min(56 + expected // 6 + dictionary.n_atoms // 4000, 1024)
+        self._budget = self._length // 3 + dictionary.n_atoms // 10_000
+        if dictionary.n_atoms <= 2 * self._length:  # One round can then do it all.
+            self._length, self._budget = dictionary.n_atoms, 4 * dictionary.n_atoms
         # Many slots share each pass over the atoms, but few keep their bases in cache.
         worthwhile = min(_CACHE_BYTES + 8 * dictionary.n_atoms * n_rows, _SLOT_BYTES)
         affordable = max(4, int(worthwhile // (8 * capacity * stride)))
@@ -220,8 +235,8 @@ class _Batch:
         slots, coder = self._slots, self._coder
         working_sets = np.hstack([slots.atoms[live, : slots.sizes[live].max()], candidates])
         taken = coder.dictionary.take(working_sets)
-        budget = self._length // 3 + coder.dictionary.n_atoms // 10_000
-        advance(slots, self._scratch, live, working_sets, *taken, largest, coder.penalty, budget)
+        problem = (working_sets, *taken, largest, coder.penalty)
+        advance(slots, self._scratch, live, *problem, self._budget)
 
     def _finish(self, done: np.ndarray, queries: np.ndarray, largest: np.ndarray) -> _Answer:
         slots, penalty = self._slots, self._coder.penalty
@@ -246,6 +261,15 @@ class _Batch:
 
         kept = np.abs(coefficients) > 1e-14 * norms[:, None]
         return _Answer(queries, gaps, kept.sum(axis=1), atoms[kept], coefficients[kept])
+
+
+def _in_order(answers: list[_Answer], n_atoms: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """The codes and the gaps, by query."""
+    queries, gaps, sizes, atoms, coefficients = map(np.concatenate, zip(*answers, strict=True))
+    rows, entries = np.argsort(queries), np.argsort(np.repeat(queries, sizes) * n_atoms + atoms)
+    starts = np.concatenate([[0], np.cumsum(sizes[rows])])
+    parts = (coefficients[entries], atoms[entries], starts)
+    return sparse.csr_array(parts, shape=(len(queries), n_atoms)), gaps[rows]
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading samples a block of rows at a time, whatever holds them."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ _BLOCK_VALUES = 2**21
 
 def width_of(samples: Samples) -> int:
     """The number of values in one sample."""
-    return int(np.prod(samples.shape[1:]))
+    return math.prod(samples.shape[1:])
 
 
 def read_flat(samples: Samples, rows: slice | np.ndarray) -> np.ndarray | sparse.csr_array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from distsparse.coding import solver
 from distsparse.io.cubes import Cube
 from distsparse.io.samples import ids_of, invalid_rows, labels_of
 from distsparse.jobs.executors import timed
@@ -19,21 +20,23 @@ STRONGEST_ATOMS = 5
 # A task should be long beside its overhead and its paid requests, yet cheap to lose.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 30.0
 _BLOCKS_PER_THREAD = 16
+_SECONDS_TO_STORE = 3e-5  # To read one query and write its results.
 # With fewer queries, a pass over the dictionary waits for memory rather than arithmetic.
 _EFFICIENT_BATCH = 256
 
 
 def seconds_per_query(profile: Profile, n_atoms: int | None = None) -> float:
-    """One core's time for a query, within a small factor. Only the layout of work depends on it."""
+    """One core's time for a query, from what is known before the model is loaded."""
     parameters, shape = profile.parameters, profile.layout.shape
     n_atoms = n_atoms or profile.n_samples * _shifts_per_sample(parameters.get("shifts", 0), shape)
     if parameters.get("occlusion"):
         return 1e-8 * n_atoms * math.prod(shape)
     components = parameters.get("n_components")
     components = 100 if components == "auto" else components or math.inf
-    d = min(components, math.prod(shape), n_atoms)
-    pivoting = 4e-10 * d**3 + 1e-7 * d**2 if parameters.get("penalty") == 0 else 1e-8 * d**2
-    return 5e-5 + 3e-11 * n_atoms * max(d, 16) + pivoting
+    n_features = int(min(components, math.prod(shape)))
+    return _SECONDS_TO_STORE + solver.seconds_per_query(
+        n_atoms, n_features, parameters.get("penalty", "auto")
+    )
 
 
 def _shifts_per_sample(shifts: Any, shape: Any) -> int:
