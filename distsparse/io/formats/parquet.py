@@ -143,13 +143,13 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Contents:
 
 
 def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
-    numbers = np.full(head.shape, np.nan)
+    numbers = np.full(head.shape, np.nan, order="F")
     is_text = np.zeros(head.shape, bool)
-    columns: list[Sequence[Any]] = []
+    columns: list[Any] = []
     for index, column in enumerate(head.columns):
         if any(test(column.type) for test in _NUMERIC):
             numbers[:, index] = column.cast(pa.float64(), safe=False).to_numpy()
-            columns.append(numbers[:, index].tolist())
+            columns.append(numbers[:, index])
         else:
             cells = [""] * len(head) if _is_list(column.type) else column.to_pylist()
             columns.append(["" if cell is None else str(cell) for cell in cells])

@@ -6,6 +6,8 @@ import zipfile
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file
@@ -105,9 +107,12 @@ def read_arff(request: Request) -> Contents:
     is_class_last = meta.types()[-1] == "nominal" and not any(map(surely_names_labels, names))
     if is_class_last and options.label_column is None:
         options = replace(options, label_column=names[-1])
-    grid = [names, *([_arff_cell(cell) for cell in record] for record in records.tolist())]
+    grid = [names, *zip(*(_arff_cells(records[name]) for name in names), strict=True)]
     return read_sheet(CellSheet(grid), replace(request, options=options), "ARFF")
 
 
-def _arff_cell(cell: Any) -> Any:
-    return "" if cell == b"?" else cell.decode() if isinstance(cell, bytes) else _plain(cell)
+def _arff_cells(column: np.ndarray) -> list[Any]:
+    cells = column.tolist()
+    if column.dtype.kind == "S":
+        return ["" if cell == b"?" else cell.decode() for cell in cells]
+    return cells if column.dtype.kind == "f" else list(map(_plain, cells))

@@ -155,7 +155,7 @@ class Body:
                     f"{self._place(row)}, has {counted(n_cells, 'cell')} where the table has "
                     f"{width:,}. {cause}"
                 )
-            row = Row(row.line, [*row.cells[:width], *[""] * (width - n_cells)])
+            row = Row(row.line, row.fitted(width))
         for column in self.empty:
             if not is_blank(row.cells[column]):
                 raise InputError(

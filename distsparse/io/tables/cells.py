@@ -22,7 +22,12 @@ class Row(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return all(map(is_blank, self.cells))
+        return not self.cells or (is_blank(self.cells[0]) and not self.filled)
+
+    def fitted(self, width: int) -> Sequence[Cell]:
+        """The cells, cut or padded to `width`."""
+        lack = width - len(self.cells)
+        return [*self.cells[:width], *[""] * lack] if lack else self.cells
 
 
 _WORDS = {
@@ -42,6 +47,15 @@ _GROUPED = {
 
 def is_blank(cell: Cell) -> bool:
     return isinstance(cell, str) and not cell.strip()
+
+
+def joined(cells: Sequence[Cell]) -> str:
+    """The cells that are text, one to a line."""
+    try:
+        return "\n".join(cells)  # Ten times as fast as asking each for its type.
+    except TypeError:
+        texts = cells if str in set(map(type, cells)) else ()
+        return "\n".join([cell for cell in texts if isinstance(cell, str)])
 
 
 def to_number(cell: Cell, decimal: str | None) -> float | None:
@@ -67,7 +81,7 @@ def to_number(cell: Cell, decimal: str | None) -> float | None:
 
 def to_numbers(cells: Sequence[Cell], decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
     """The numbers in some cells, NaN where there is none, and a mask of the cells that are text."""
-    texts = "".join([cell for cell in cells if isinstance(cell, str)])
+    texts = joined(cells)
     if "_" not in texts and not (decimal == "," and "." in texts):
         with suppress(ValueError, AttributeError):
             plain = [cell.replace(",", ".") for cell in cells] if decimal == "," else cells

@@ -12,15 +12,16 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, folded, may_name_labels, names_ids, quoted
-from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, to_numbers
+from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, joined, to_numbers
 
 PREVIEW_CELLS = 250_000
 PREVIEW_ROWS = 24
 
 _MARKS = {"point": ".", "comma": ","}
 # One cell per line. 1,234 could be a whole number or a fraction; 0,234 and 1,23 could not.
-_EITHER = r"[+-]?[1-9]\d?\d?[{0}]\d\d\d$"
-_FRACTION = r"(?m)^(?!" + _EITHER + r")[+-]?[\d{1} ]*[{0}]\d+(?:[eE][+-]?\d+)?$"
+_PAD = r"[^\S\n]*+"
+_EITHER = r"[+-]?[1-9]\d?\d?[{0}]\d\d\d" + _PAD + "$"
+_FRACTION = f"(?m)^{_PAD}(?!{_EITHER})" + r"[+-]?[\d{1} ]*[{0}]\d+(?:[eE][+-]?\d+)?" + f"{_PAD}$"
 
 
 @dataclass
@@ -102,8 +103,7 @@ def preview_table(
     decimal = _decimal_mark([first, *rest], request, delimiter, row_word)
 
     def look_at(body: Sequence[Row], names: list[str] | None) -> Preview:
-        padded = ([*row.cells[:width], *[""] * (width - len(row.cells))] for row in body)
-        columns: list[Sequence[Cell]] = list(zip(*padded, strict=True))
+        columns: list[Sequence[Cell]] = list(zip(*(row.fitted(width) for row in body), strict=True))
         numbers, is_text = zip(*(to_numbers(cells, decimal) for cells in columns), strict=True)
         table = np.array(numbers).T, np.array(is_text).T
         return Preview(place, names, columns, *table, is_whole_table, decimal, body[0].line)
@@ -163,7 +163,7 @@ def _decimal_mark(
 ) -> str | None:
     if request.options.decimal:
         return _MARKS[request.options.decimal]
-    text = "\n".join([cell.strip() for row in rows for cell in row.cells if isinstance(cell, str)])
+    text = "\n".join([joined(row.cells) for row in rows])
     if "," not in text and re.search(_FRACTION.format(".", ","), text):
         return "."
     counts = {
@@ -176,7 +176,7 @@ def _decimal_mark(
     # delimit. Among tabs, three decimals throughout are far likelier than thousands throughout.
     mixed = delimiter == "\t" and _mixes_whole_numbers_with_points(rows[1:])
     either = re.compile(_EITHER.format(".," if delimiter == ";" or mixed else ","))
-    for row in rows if re.search(f"(?m)^{either.pattern}", text) else ():
+    for row in rows if re.search(f"(?m)^{_PAD}{either.pattern}", text) else ():
         for cell in row.cells:
             if isinstance(cell, str) and either.match(cell.strip()):
                 raise InputError(

@@ -111,8 +111,8 @@ def samples_are_columns(table: Preview, request: Request) -> bool:
         return request.options.samples_in == "columns"
     if table.names is None:
         return False
-    first_columns = {text for column in range(min(2, table.width)) for text in table.texts(column)}
     if request.like and request.like.feature_names:
+        first_columns = {text for c in range(min(2, table.width)) for text in table.texts(c)}
         known = set(request.like.feature_names)
         return len(known & first_columns) > len(known.intersection(table.names))
     if request.label_file and (ids := request.label_file.id_set):

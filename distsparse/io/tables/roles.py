@@ -201,7 +201,7 @@ class _Chooser:
         table, first = self.table, next(iter(self.free), None)
         texts = [c for c in self._text_columns() if self._is_unique(c)]
         if first is not None and table.is_numeric[first] and self._n_spare_columns() != 0:
-            is_joined = self._is_unique(first) and self._n_labeled_ids(first) and not texts
+            is_joined = self._n_labeled_ids(first) and self._is_unique(first) and not texts
             # With one sample in each class, the labels count up too.
             is_count = is_counter(table.numbers[:, first]) and table.height >= 10
             is_known = self.like and self.like.id_column == table.name(first)
