@@ -32,9 +32,9 @@ _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
 _RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
 _FLOOR = 1e-3
 _FOLDS = 3
-# Multiples of the ν at which the robust model starts to overrule a lone label. Ties go to
-# the first, and the last is for labels that are too few to judge by.
-_NU_FACTORS = {"robust": (8.0, 5.0, 3.2, 2.0, 0.5), "least-squares": (4.0, 2.2, 1.3, 0.7, 0.05)}
+# Multiples of the ν at which the robust model starts to overrule a lone label. The first is for
+# labels that are too few to judge by.
+_NU_FACTORS = {"robust": (0.5, 2.0, 3.2, 5.0, 8.0), "least-squares": (0.05, 0.7, 1.3, 2.2, 4.0)}
 
 
 @dataclass(frozen=True)
@@ -186,31 +186,41 @@ def _epoch(iteration: int) -> tuple[int, int]:
 
 
 def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: Monitor) -> float:
-    """The ν that best predicts held-out labels. Folds, values and classes are all columns."""
-    graph, indicators = solver.graph, labels.indicators()
-    candidates = np.array(_NU_FACTORS[solver.model]) / (2 * solver.slope * (graph.mean_degree or 1))
+    """The largest ν that best predicts held-out labels. It rises until it clearly does harm."""
+    unit = 2 * solver.slope * (solver.graph.mean_degree or 1)
+    candidates = np.array(_NU_FACTORS[solver.model]) / unit
     if not labels.checkable.any():
-        return float(candidates[-1])
+        return float(candidates[0])
     fold = labels.folds(_FOLDS, seed)
-    shape = (len(candidates), _FOLDS, indicators.shape[1])
-    held_out = np.zeros((len(candidates), *indicators.shape))
+    n_at_once = max(1, 2 * LANES // (_FOLDS * len(labels.columns)))
+    mistakes: list[int] = []
+    for first in range(0, len(candidates), n_at_once):
+        some = candidates[first : first + n_at_once]
+        mistakes += _held_out_mistakes(solver, labels, fold, some, monitor.within(f"from {first}"))
+        if mistakes[-1] > min(mistakes) + max(min(mistakes), 1) ** 0.5:
+            break
+    return float(candidates[np.flatnonzero(np.equal(mistakes, min(mistakes)))[-1]])
+
+
+def _held_out_mistakes(
+    solver: PrimalDual, labels: Labels, fold: np.ndarray, nus: np.ndarray, monitor: Monitor
+) -> list[int]:
+    """The count for each ν. Those, the folds and the classes are all columns."""
+    graph, indicators = solver.graph, labels.indicators()
+    shape = (len(nus), _FOLDS, indicators.shape[1])
+    held_out = np.zeros((len(nus), *indicators.shape))
 
     def solve(group: slice) -> None:
         value, left_out, column = np.unravel_index(np.arange(group.start, group.stop), shape)
         absent = fold[:, None] == left_out
         name = monitor.within(f"columns {group.start}")
-        block, _ = solver.solve(
-            labels.vertex, ~absent / candidates[value], indicators[:, column], name
-        )
+        block, _ = solver.solve(labels.vertex, ~absent / nus[value], indicators[:, column], name)
         values = graph.read(block, labels.vertex)
         label, lane = np.nonzero(absent)
         held_out[value[lane], label, column[lane]] = values[label, lane]
 
     graph.partition.map(solve, column_groups(int(np.prod(shape))))
-    mistakes = [
-        np.sum(per_class(scores).argmax(axis=1) != labels.class_index) for scores in held_out
-    ]
-    return float(candidates[np.argmin(mistakes)])
+    return [int(np.sum(per_class(each).argmax(axis=1) != labels.class_index)) for each in held_out]
 
 
 @kernel
