@@ -15,6 +15,10 @@ from distsparse.graph.laplacian import Operator, column_groups
 from distsparse.graph.progress import Monitor
 
 _HELD_VALUES = 2**25  # The most values of the kernel's square root to hold at once.
+# Further steps, which damp the error at high frequencies. On a large graph of few hops, that error
+# reaches every vertex and would drown what a single label says there.
+_DAMPING = 6
+_THREADS_FROM = 4000  # Vertices. On fewer, starting a thread takes longer than its products.
 _TOLERANCES = np.logspace(-3, 3, 25)  # Multiples of the kernel's median eigenvalue.
 
 
@@ -28,11 +32,12 @@ class LabelKernel:
     def __init__(self, laplacian: Operator, shift: float, tol: float) -> None:
         self.graph = laplacian.graph
         rate = math.acosh(1 + shift)
-        self.degree = math.ceil(math.acosh(1 / tol) / rate)
-        self.error = 1 / math.cosh(self.degree * rate)
+        n_steps = math.ceil(math.acosh(1 / tol) / rate)
+        self.degree, self.error = n_steps + _DAMPING, 1 / math.cosh(n_steps * rate)
 
         def inverse(eigenvalues: np.ndarray) -> np.ndarray:
-            ripple = self.error * np.cos(self.degree * np.arccos(1 - eigenvalues))
+            ripple = self.error * np.cos(n_steps * np.arccos(1 - eigenvalues))
+            ripple *= ((1 - eigenvalues) / (1 + shift)) ** _DAMPING
             return (1 - ripple) / (eigenvalues + shift)
 
         self._inverse = FilterBank.fit(laplacian, 2.0, [inverse], self.degree)
@@ -64,8 +69,9 @@ class LabelKernel:
                 block = graph.read(self.spread(vertices[group], units), vertices)
             columns[:, group] = block[:n_rows, : len(units)]
 
+        n_at_once = graph.partition.n_concurrent if graph.n_rows >= _THREADS_FROM else 1
         while not state.done:
-            batch = groups[state.iteration :][: graph.partition.n_concurrent]
+            batch = groups[state.iteration :][:n_at_once]
             graph.partition.map(fill, batch)
             state.iteration += len(batch)
             state.done = state.iteration == len(groups)

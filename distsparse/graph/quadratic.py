@@ -19,6 +19,7 @@ from distsparse.graph.settings import Settings
 
 _SHIFT = 1e-3
 _HOPS_WITHIN_REACH = 24
+_FEW_HOPS = 6  # On such a graph, conjugate gradients take fewer steps than the polynomial has.
 _SCREENING_SHIFT = 1e-2  # A sample's graph is coarser, so each step on it reaches farther.
 _KERNEL_TOL = 0.1
 _GRADIENT_TOL = 1e-2
@@ -45,14 +46,15 @@ def fit_quadratic(
 
     A view that is `compared` with others needs its surprise even if the labels are trusted.
     """
-    shift, laplacian = shift_for(graph, labels), graph.normalized_laplacian()
+    hops = farthest_hop(graph, labels)
+    shift, laplacian = shift_for(hops), graph.normalized_laplacian()
     kernel = LabelKernel(laplacian, shift, settings.tol or _KERNEL_TOL)
     trusted = settings.trust_labels
 
     def regression_on(some: Labels) -> Regression:
         return regress(kernel.between(some.vertex, monitor.within("kernel")), some, trusted)
 
-    if _kernel_is_cheaper(labels, trusted and not compared):
+    if _kernel_is_cheaper(labels, hops, trusted and not compared):
         fit = regression_on(labels)
         solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
         convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
@@ -91,8 +93,13 @@ def view_weights(surprises: Sequence[float]) -> np.ndarray:
     return weights / weights.sum()
 
 
-def shift_for(graph: Graph, labels: Labels) -> float:
-    """ε, lowered where needed so that the labels are felt by the farthest vertex."""
+def shift_for(hops: int) -> float:
+    """ε, lowered where needed so that the labels are felt so many hops away."""
+    return _SHIFT if hops <= _HOPS_WITHIN_REACH else 0.05 / hops**2
+
+
+def farthest_hop(graph: Graph, labels: Labels) -> int:
+    """The steps that it takes to spread from the labels until nothing more is reached."""
     reached, image = graph.place(labels.vertex, np.ones((len(labels), 1))), graph.zeros(1)
     owned, neighbor_sum = slice(graph.partition.n_owned), graph.neighbor_sum()
     hops = n_reached = 0
@@ -100,13 +107,13 @@ def shift_for(graph: Graph, labels: Labels) -> float:
         neighbor_sum.apply(reached, image, shift=1)
         np.sign(image, out=reached)
         hops, n_reached = hops + 1, count
-    return _SHIFT if hops <= _HOPS_WITHIN_REACH else 0.05 / hops**2
+    return hops
 
 
-def _kernel_is_cheaper(labels: Labels, one_solve: bool) -> bool:
+def _kernel_is_cheaper(labels: Labels, hops: int, one_solve: bool) -> bool:
     """The kernel costs a column per label; the other way, a dearer one per class and fold."""
     if one_solve:
-        return len(labels) <= max(96, 6 * labels.n_classes)
+        return hops > _FEW_HOPS and len(labels) <= max(96, 6 * labels.n_classes)
     return len(labels) <= min(max(640, 32 * labels.n_classes), 4096)
 
 

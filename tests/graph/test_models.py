@@ -11,6 +11,7 @@ from distsparse.graph import quadratic
 from distsparse.graph.admm import fit_framelet_model
 from distsparse.graph.framelets import FAMILIES, Framelets
 from distsparse.graph.label_kernel import regress
+from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.partition import Partition
 from distsparse.graph.progress import UNWATCHED
@@ -93,7 +94,7 @@ def test_admm_reaches_the_optimum(problem, model, family, levels, n_classes):
 def dense_quadratic(graph, labels, tolerance):
     root = np.sqrt(graph.degree)
     shifted = laplacian(graph.adjacency.toarray().astype(float), normed=True)
-    shifted += quadratic.shift_for(graph, labels) * np.eye(len(root))
+    shifted += quadratic.shift_for(quadratic.farthest_hop(graph, labels)) * np.eye(len(root))
     penalty = root[:, None] * (shifted @ shifted) * root
     pick, indicators = np.eye(len(root))[labels.vertex], labels.indicators()
     mean = indicators.mean(axis=0)
@@ -132,3 +133,18 @@ def test_leave_one_out_equals_refitting(problem):
     system = kernel[1:, 1:] + fit.tolerance * np.eye(29)
     refitted = mean + kernel[0, 1:] @ np.linalg.solve(system, labels.indicators()[1:] - mean)
     np.testing.assert_allclose(fit.held_out[0], refitted, atol=1e-5)
+
+
+def test_one_label_is_heard_all_over_a_large_graph_of_few_hops():
+    """There the signal is faint, and any error of the polynomial reaches every vertex."""
+    random, heads = np.random.default_rng(0), np.repeat(np.arange(60_000), 8)
+    strays = random.random(len(heads)) < 0.1
+    tails = 2 * random.integers(30_000, size=len(heads)) + (heads + strays) % 2
+    edges = sparse.csr_array((1.0 * (heads != tails), (heads, tails)))
+    graph, labels = whole(edges + edges.T), Labels(np.arange(2), np.arange(2), 2)
+    rough, exact = (
+        quadratic.fit_quadratic(graph, labels, Settings(tol=tol), UNWATCHED).solution
+        for tol in (None, 1e-5)
+    )
+    rough, exact = rough - rough.mean(), exact - exact.mean()
+    assert np.median(abs(rough - exact)) < 0.1 * np.median(abs(exact))
