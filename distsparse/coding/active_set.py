@@ -19,8 +19,8 @@ from distsparse.coding.basis import LANES, add_multiple, close_gap, squared_leng
 from distsparse.coding.pricing import TIGHT
 from distsparse.compiled import kernel
 
-# The penalty falls by a factor at a time, which saves most of the pivots. Long codes, as of equality
-# problems, need the gentler descent.
+# The penalty falls by a factor at a time, which saves most of the pivots. The long codes of
+# equality problems need the gentler descent.
 _DESCENT, _GENTLE_DESCENT = 2.5, 1.5
 _MAX_STAGES = 12  # Of descent in one round: further on, the working set says too little.
 _QUIET = 2  # A stage that admits more atoms than this is not the last of an equality problem.

@@ -196,8 +196,9 @@ def _coordinates(samples: np.ndarray, recipe: Recipe) -> np.ndarray:
         points *= mapping.standard_gains(found)
     if points.shape[1] <= len(points):
         return points
-    squares, axes = linalg.eigh(points @ points.T, driver="evd")
-    return axes * np.sqrt(np.maximum(squares, 0))
+    # Any factor of the Gram matrix will do, and the pivoted Cholesky one is much the cheapest.
+    factor, order, rank, _ = linalg.lapack.dpstrf(points @ points.T, lower=True)
+    return np.tril(factor)[np.argsort(order), : max(rank, 1)]
 
 
 def _soft_errors(residual: np.ndarray, classes: np.ndarray) -> np.ndarray:
