@@ -1,6 +1,7 @@
 """Semi-supervised clustering as a scikit-learn estimator."""
 
 import logging
+import math
 import warnings
 from numbers import Real
 from typing import Any, Self
@@ -142,7 +143,7 @@ class FrameletClustering(ClassifierMixin, BaseEstimator):
             result = label_vertices(whole, [adjacency], self._labels, settings, monitor)
             self.choices_: dict[str, Any] = {"symmetrized": directed}
         else:
-            with blas_threads_for(int(np.prod(X.shape))):
+            with blas_threads_for(max(math.prod(X.shape), len(given) ** 2)):
                 result = self._fit_features(X, first, whole, settings, monitor)
         self._record(result, given)
         return self

@@ -19,6 +19,7 @@ _HELD_VALUES = 2**25  # The most values of the kernel's square root to hold at o
 # reaches every vertex and would drown what a single label says there.
 _DAMPING = 6
 _THREADS_FROM = 4000  # Vertices. On fewer, starting a thread takes longer than its products.
+_MOST_JUDGES = 640  # Labels that are left out in turn to choose λ.
 _TOLERANCES = np.logspace(-3, 3, 25)  # Multiples of the kernel's median eigenvalue.
 
 
@@ -113,17 +114,19 @@ def regress(kernel: np.ndarray, labels: Labels, trusted: bool) -> Regression:
     targets = indicators - indicators.mean(axis=0)
     spectrum, basis = np.linalg.eigh(kernel)
     spectrum = np.maximum(spectrum, 1e-9 * spectrum[-1])
-    projected, leverage = basis.T @ targets, basis**2
+    projected = basis.T @ targets
 
-    def fit(tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        gain = 1 / (spectrum + tolerance)
-        charges = basis @ (projected * gain[:, None])
-        return charges, charges / (leverage @ gain)[:, None]
+    def fit(tolerance: float, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The charges and leave-one-out misses of the labels that have these rows of the basis."""
+        weighted = rows / (spectrum + tolerance)
+        charges = weighted @ projected
+        return charges, charges / np.vecdot(weighted, rows)[:, None]
 
-    judges = labels.checkable & (not trusted)
-    candidates = np.median(spectrum) * _TOLERANCES[: None if judges.any() else 1]
-    tolerance = candidates[np.argmin([(fit(each)[1][judges] ** 2).sum() for each in candidates])]
-    charges, misses = fit(tolerance)
+    judges = basis[labels.checkable & (not trusted)]
+    judges = judges[:: len(judges) // (_MOST_JUDGES + 1) + 1]
+    candidates = np.median(spectrum) * _TOLERANCES[: None if len(judges) else 1]
+    tolerance = candidates[np.argmin([(fit(each, judges)[1] ** 2).sum() for each in candidates])]
+    charges, misses = fit(tolerance, basis)
     misfit = max((targets * charges).sum(), 1e-300)
     per_column = (len(labels) * np.log(misfit) + np.log(spectrum + tolerance).sum()) / 2
     n_free = max(int(np.count_nonzero(labels.counts)) - 1, 1)

@@ -46,11 +46,13 @@ def test_every_model_labels_digits(model, affinity):
     np.testing.assert_allclose(result.label_distributions_.sum(axis=1), 1, atol=1e-5)
 
 
-def test_confidence_is_near_the_accuracy_and_ranks_the_errors():
-    result = FrameletClustering().fit(DIGITS, first(DIGIT, 5))
-    right = result.transduction_ == DIGIT
-    assert right.mean() > 0.88
-    assert abs(result.confidence_.mean() - right.mean()) < 0.07
+@pytest.mark.parametrize("seed", range(3))
+def test_confidence_is_near_the_accuracy_and_ranks_the_errors(seed):
+    order = np.random.default_rng(seed).permutation(len(DIGIT))
+    result = FrameletClustering().fit(DIGITS[order], first(DIGIT[order], 5))
+    right = result.transduction_ == DIGIT[order]
+    assert right.mean() > 0.9
+    assert abs(result.confidence_.mean() - right.mean()) < 0.05
     assert result.confidence_[right].mean() > result.confidence_[~right].mean() + 0.05
 
 
