@@ -1,4 +1,4 @@
-"""Choosing the features, the penalty and the rejection threshold from the training data alone.
+"""Choosing the features, penalty, shifts and rejection threshold from the training data alone.
 
 A setting is tried by coding training samples with their own atoms masked. Those samples are also
 left out of the principal components: a whitened sample that helped to fit them looks far stranger
@@ -31,6 +31,8 @@ _PROBES, _FEWEST_PROBES = 600, 10
 _FOLDS = 4
 _SOFTNESS = 0.15  # Margins within about this of 0 count as part of an error.
 _CLEAR = 2.0  # Standard errors by which a change must win.
+_PIXELS_PER_SHIFT, _WIDEST_RADIUS = 28, 3
+_SHIFT_TRIAL_PRODUCTS = 2.5e10  # A few tenths of a second.
 _OPPOSITE = "opposite"
 
 
@@ -77,11 +79,31 @@ def choose(
         losses = _trial(drawn, classes[rows], folds, shape, n_jobs)
         for name, value in changes:
             other = best.but(name, not getattr(best.recipe, name) if value is _OPPOSITE else value)
-            gains = losses(best) - losses(other)
-            # The constant keeps many slivers of an error from adding up to evidence.
-            if gains.sum() > _CLEAR * np.sqrt(len(gains) * gains.var() + 0.25):
+            if _clearly_helps(losses(best) - losses(other)):
                 best = other
     return best.recipe, float(best.penalty)
+
+
+def shift_radius(engine_for: Callable[[int], Engine], n_jobs: int | None) -> int:
+    """1, unless a few large images are clearly told apart better with wider shifts.
+
+    One pixel of a large image is next to nothing. Wider shifts help if the images are not aligned,
+    and do harm if they are. `engine_for(radius)` gives the classifier with that radius.
+    """
+    plain = engine_for(1)
+    recipe, classes = plain.recipe, plain.classes
+    shape, rows = recipe.feature_map.shape, np.flatnonzero(np.bincount(classes)[classes] > 1)
+    radius = min(min(shape) // _PIXELS_PER_SHIFT, _WIDEST_RADIUS) if len(shape) == 2 else 1
+    products = (2 * radius + 1) ** 2 * len(classes) * width_of(recipe.samples) * recipe.n_features
+    is_cheap = len(classes) <= _PROBES and products <= _SHIFT_TRIAL_PRODUCTS
+    if radius < 2 or len(rows) < _FEWEST_PROBES or not is_cheap:
+        return 1
+    probes = recipe.feature_map.transform(read_flat(recipe.samples, rows))
+    narrow, wide = (
+        _soft_errors(engine.explain(probes, n_jobs, left_out=rows).residual, classes[rows])
+        for engine in (plain, engine_for(radius))
+    )
+    return radius if _clearly_helps(narrow - wide) else 1
 
 
 def rejection_threshold(
@@ -101,6 +123,11 @@ def rejection_threshold(
         features = engine.recipe.feature_map.transform(read_flat(engine.recipe.samples, rows))
         confidences.append(engine.explain(features, n_jobs, left_out=rows).confidence)
     return float(np.quantile(np.concatenate(confidences), rate))
+
+
+def _clearly_helps(gains: np.ndarray) -> bool:
+    # The constant keeps many slivers of an error from adding up to evidence.
+    return bool(gains.sum() > _CLEAR * np.sqrt(len(gains) * gains.var() + 0.25))
 
 
 def _changes(shape: tuple[int, ...], width: int, normalize: Normalize) -> Iterator[tuple[str, Any]]:

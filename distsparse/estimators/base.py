@@ -58,7 +58,8 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         samples, labels = validate_samples(self, X, reset=True), column_or_1d(y, warn=True)
         if len(labels) != samples.shape[0]:
             raise InputError(f"There are {samples.shape[0]} samples and {len(labels)} labels.")
-        check_classification_targets(labels)
+        # Given twice, so that one sample to a class is not warned of as regression.
+        check_classification_targets(np.tile(labels, 2))
         names, classes = np.unique(labels, return_inverse=True)
         if len(names) < 2:
             raise InputError(

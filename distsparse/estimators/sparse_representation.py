@@ -44,8 +44,8 @@ class SparseRepresentationClassifier(ResidualClassifier):
         "affine" makes all coefficients sum to 1. "per-shift" makes the unshifted atoms sum to 1,
         and those of every other shift to 0. "auto" is "affine".
     shifts : int, "all", one of those for each axis, "columns" or "auto"
-        The radius of the circular shifts. "auto" is 1 where the samples have a shape, unless
-        there is occlusion or an eigenmap.
+        The radius of the circular shifts. "auto" is 1 where the samples have a shape, or up to 3
+        for a few large images, and 0 with occlusion or an eigenmap.
     n_components : int, None or "auto"
         The principal components to keep. None keeps the raw values.
     reduction : "pca", "mds", "eigenmaps" or "rs", optional
@@ -198,17 +198,16 @@ class SparseRepresentationClassifier(ResidualClassifier):
         if self.reduction == "eigenmaps":  # The search counted principal components.
             recipe = replace(recipe, n_components=given.get("n_components"))
         feature_map = fit_reduction(samples, classes, self.reduction, recipe, shape, seed)
+        training = Training(
+            samples=samples, classes=classes, feature_map=feature_map, settings=settings
+        )
+        if "shifts" not in given and settings["shifts"] and self.normalize == "auto":
+            settings["shifts"] = self._shift_radius(training)
         settled = asdict(feature_map.recipe) | settings
         choices = {
             name: settled[name] for name in (*_TUNED, "shifts", "constraint") if name not in given
         }
-        training = Training(
-            samples=samples,
-            classes=classes,
-            feature_map=feature_map,
-            settings=settings,
-            choices=choices,
-        )
+        training = replace(training, settings=settings, choices=choices)
         if self.reject:
             threshold = self._rejection_threshold(training, self.reject, seed)
             logger.info("Rejecting queries with a confidence below %.3g.", threshold)
@@ -231,6 +230,12 @@ class SparseRepresentationClassifier(ResidualClassifier):
                 "occlusion codes the raw values exactly and with no sums, so it takes no "
                 f"{' or '.join(clashes)}."
             )
+
+    def _shift_radius(self, training: Training) -> int:
+        def engine_for(radius: int) -> Engine:
+            return self._engine(replace(training, settings=training.settings | {"shifts": radius}))
+
+        return tuning.shift_radius(engine_for, self.n_jobs)
 
     def _rejection_threshold(self, training: Training, rate: float, seed: int) -> float:
         fitted, n_samples = training.feature_map, len(training.classes)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from sklearn import datasets
 
 from distsparse import SparseRepresentationClassifier, Status
@@ -60,3 +61,17 @@ def test_rejection_keeps_its_rate_and_catches_strangers(n_components):
     assert rejected[~train & (y < 6)].mean() == pytest.approx(0.2, abs=0.05)
     assert rejected[y >= 6].mean() > 0.7
     assert ((model.predict(X) == model.rejected_label_) == rejected).all()
+
+
+@pytest.mark.parametrize(("jitter", "radius"), [(0, 1), (4, 3)])
+def test_large_images_get_wider_shifts_only_if_they_are_not_aligned(jitter, radius):
+    random, labels = np.random.default_rng(0), np.arange(120) % 30
+    patterns = ndimage.gaussian_filter(random.normal(size=(30, 84, 84)), (0, 3, 3), mode="wrap")
+    moves = random.integers(-jitter, jitter + 1, (len(labels), 2))
+    images = np.array(
+        [np.roll(patterns[c], move, (0, 1)) for c, move in zip(labels, moves, strict=True)]
+    )
+    images += random.normal(0, 0.05, images.shape)
+    model = SparseRepresentationClassifier().fit(images[:60], labels[:60])
+    assert model.choices_["shifts"] == radius
+    assert model.score(images[60:], labels[60:]) > 0.95

@@ -250,3 +250,9 @@ def test_the_papers_methods_fall_in_its_order(data_folder):
     methods = ("yang", "tsrc-1d", "tsrc-2d", "auto")
     scores = [make_classifier(m, n_components=100).fit(*train).score(*test) for m in methods]
     assert scores == sorted(scores)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_sample_of_each_class_is_enough():
+    samples = np.random.default_rng(0).normal(size=(40, 60))
+    assert SparseRepresentationClassifier().fit(samples, range(40)).score(samples, range(40)) == 1
