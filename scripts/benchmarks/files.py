@@ -26,10 +26,15 @@ numpy.stack([numpy.asarray(PIL.Image.open(path)) for path in paths])
 """
 # A child's peak memory starts at its parent's, so a small process starts each command.
 MEASURE = """
-import resource, subprocess, sys, time
+import contextlib, ctypes, os, resource, subprocess, sys, time
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER, so that local workers count too.
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+seconds = time.perf_counter() - start
+with contextlib.suppress(ChildProcessError):
+    while True:
+        os.wait()
+print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 

@@ -2,11 +2,12 @@
 
     python scripts/benchmarks/survey.py [PATTERN]
 
-It prints a Markdown table of the cases that match PATTERN. Each runs on all cores, on generated
-data that nothing was tuned to. Memory is what a call adds at its peak or, for a command, the peak
-of its largest process. It needs Linux.
+It prints a Markdown table of the cases whose section or feature matches PATTERN. Each runs on all
+cores, on generated data that nothing was tuned to. Memory is what a call adds at its peak or, for a
+command, the peak of its largest process. It needs Linux.
 """
 
+import contextlib
 import ctypes
 import gc
 import re
@@ -14,36 +15,54 @@ import sys
 import tempfile
 from pathlib import Path
 
-from survey_cases import Peak, all_cases
+from survey_cases import SECTIONS, Peak
 from workloads import best_seconds
+
+HEADING = "| Feature | Input | Seconds | MB | Beside | Ours ÷ its |\n|---|---|---|---|---|---|"
 
 
 def resident_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(ours, peer):
-    """Our seconds and peak bytes, and the peer's seconds."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # The peak is then counted afresh.
-    before = resident_bytes("VmRSS")
-    seconds, result = best_seconds(ours, within=1, at_most=2)
-    peak = result if isinstance(result, Peak) else resident_bytes("VmHWM") - before
-    return seconds, peak, best_seconds(peer, within=1, at_most=2)[0]
+def measure(prepare, size):
+    """Our seconds, our peak in MB, and our time over the peer's."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        ours, peer = prepare(size)
+        seconds, _ = best_seconds(ours, within=0.3, at_most=20)  # It also loads the kernels.
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # The peak is then counted afresh.
+        before = resident_bytes("VmRSS")
+        again, result = best_seconds(ours, at_most=1)
+        peak = result if isinstance(result, Peak) else resident_bytes("VmHWM") - before
+        theirs, _ = best_seconds(peer, within=2, at_most=max(2, min(20, int(0.3 / seconds))))
+    return min(seconds, again), peak / 1e6, min(seconds, again) / theirs
+
+
+def two_digits(value):
+    return f"{value:.2g}" if 1e-4 <= value < 10 else f"{value:,.0f}" if value >= 10 else "0"
+
+
+def row(case):
+    seconds, peaks, ratios = zip(*(measure(case.prepare, size) for size in case.sizes), strict=True)
+    cells = [
+        case.feature,
+        f"{' / '.join(f'{size:,}' for size in case.sizes)} {case.unit}",
+        " / ".join(map(two_digits, seconds)),
+        " / ".join(f"{peak:,.0f}" for peak in peaks),
+        case.peer,
+        " / ".join(map(two_digits, ratios)),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main(pattern):
-    print("| Feature | Input | Seconds | MB | Beside | Its seconds | Ours ÷ its |")
-    print("|---|---|---|---|---|---|---|")
-    for name, size, peer, prepare in all_cases():
-        if re.search(pattern, f"{name} | {size}"):
-            with tempfile.TemporaryDirectory() as folder:
-                ours, peak, theirs = measure(*prepare(Path(folder)))
-            figures = (
-                f"{ours:.2g} | {peak / 1e6:,.0f} | {peer} | {theirs:.2g} | {ours / theirs:.2f}"
-            )
-            print(f"| {name} | {size} | {figures} |", flush=True)
+    for section, cases in SECTIONS.items():
+        if chosen := [case for case in cases() if re.search(pattern, f"{section} {case.feature}")]:
+            print(f"\n### {section}\n\n{HEADING}")
+            for case in chosen:
+                print(row(case), flush=True)
 
 
 if __name__ == "__main__":
