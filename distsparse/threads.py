@@ -1,7 +1,8 @@
-"""Spreading serial kernels over this machine's cores."""
+"""Cutting work into pieces, and spreading them over this machine's cores."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
@@ -13,6 +14,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SMALL = 2**22
+_MOST_AHEAD = 8  # Threads on a stream. Each holds a block, and beyond this the disk is the limit.
+
+
+def spans(size: int, step: int) -> list[slice]:
+    """`range(size)` in slices of `step`, of which the last may be shorter."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -32,6 +39,19 @@ def map_in_threads(
         return [function(item) for item in items]
     with _serial_blas(), ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, but threads work on the next few items while the caller uses a result."""
+    n_threads = min(thread_count(None), _MOST_AHEAD)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def blas_threads_for(n_values: int) -> AbstractContextManager[object]:

@@ -13,7 +13,7 @@ from distsparse.coding.solver import Codes
 from distsparse.coding.verdicts import Explanation, decide, explain_codes
 from distsparse.graph.nearest import squared_norms
 from distsparse.status import Status
-from distsparse.threads import map_in_threads, thread_count
+from distsparse.threads import map_in_threads, spans, thread_count
 
 FORMS = ("class-wise", "collaborative", "subspace")
 MOST_SUBSETS = 50_000  # Of one class. Beyond, and from κ = 3, a neighbourhood is searched.
@@ -93,7 +93,7 @@ class Hulls:
         points = self._flat.points
         near, _ = self._flat_index.nearest(inside, min(neighborhood(kappa), len(points)))
         fits = []
-        for rows in _batches(len(inside), _BATCH_VALUES // (near.shape[1] * points.shape[1])):
+        for rows in spans(len(inside), max(1, _BATCH_VALUES // (near.shape[1] * points.shape[1]))):
             offsets = points[near[rows]] - inside[rows, None]
             chosen = pursue(np.zeros_like(inside[rows]), offsets, kappa)
             samples = np.take_along_axis(near[rows], chosen, axis=1)
@@ -136,11 +136,11 @@ class ConstrainedSubspaces:
     def explain(self, queries: np.ndarray, kappa: int, n_jobs: int | None) -> Explanation:
         """Classify by equation 2, or by equation 7 in the collaborative form."""
         if self.form == "collaborative":
-            batches = _batches(len(queries), max(16, _BATCH_VALUES // len(self.features)))
+            batches = spans(len(queries), max(16, _BATCH_VALUES // len(self.features)))
             parts = map_in_threads(lambda rows: self._pursue(queries[rows], kappa), batches, n_jobs)
             atoms = ArrayDictionary(self.features)
             return explain_codes(atoms, self.classes, queries, _codes(parts))
-        batches = _batches(len(queries), min(_BATCH, max(64, len(queries) // thread_count(n_jobs))))
+        batches = spans(len(queries), min(_BATCH, max(64, len(queries) // thread_count(n_jobs))))
         fits = map_in_threads(lambda rows: self._fit(queries[rows], kappa), batches, n_jobs)
         residual = np.sqrt(np.vstack([squared for squared, _ in fits]))
         least, runner_up = np.partition(residual, 1, axis=1)[:, :2].T
@@ -162,7 +162,7 @@ class ConstrainedSubspaces:
 
         share = math.ceil(len(queries) / thread_count(n_jobs))
         share = max(share, 256, _WORTH_A_THREAD // self.features.size)
-        batches = [queries[rows] for rows in _batches(len(queries), share)]
+        batches = [queries[rows] for rows in spans(len(queries), share)]
         return np.concatenate(map_in_threads(search, batches, n_jobs))
 
     def _fit(self, queries: np.ndarray, kappa: int) -> tuple[np.ndarray, sparse.csr_array]:
@@ -216,11 +216,6 @@ def is_enumerable(n_samples: int, kappa: int) -> bool:
 def neighborhood(kappa: int) -> int:
     """The number of a class's nearest samples among which the pursuit chooses."""
     return max(16, 2 * kappa)
-
-
-def _batches(n_rows: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def _codes(parts: list[sparse.csr_array]) -> Codes:

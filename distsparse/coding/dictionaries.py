@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from distsparse.coding.pricing import Panels, Pricing, Request, Shortlist, pack
+from distsparse.threads import spans
 
 _SPREAD_ROWS = 4096
 
@@ -74,8 +75,7 @@ class ArrayDictionary:
         return Taken(self.atoms, self.groups, indices.copy())
 
     def spread(self) -> Spread:
-        step = max(_SPREAD_ROWS, 8 * self.n_features)
-        blocks = (slice(start, start + step) for start in range(0, self.n_atoms, step))
+        blocks = spans(self.n_atoms, max(_SPREAD_ROWS, 8 * self.n_features))
         return joint_spread(
             _spread_of(self.atoms[block], self.groups[block], self.n_groups) for block in blocks
         )

@@ -16,13 +16,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from distsparse.errors import InputError
 from distsparse.estimators.graph_inputs import (
     check_adjacency,
-    check_count,
     check_weights,
     class_shares,
     encode_labels,
     is_labelled,
 )
-from distsparse.estimators.validation import validate_samples
+from distsparse.estimators.validation import check_count, validate_samples
 from distsparse.features.blocks import Samples
 from distsparse.features.embeddings import check_reduction
 from distsparse.graph.duplicates import distinct_rows

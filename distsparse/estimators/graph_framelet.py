@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import check_adjacency, check_count
+from distsparse.estimators.graph_inputs import check_adjacency
+from distsparse.estimators.validation import check_count
 from distsparse.graph.framelets import Family, Framelets
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.partition import Partition

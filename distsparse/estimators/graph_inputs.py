@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -146,8 +145,3 @@ def class_shares(class_sizes: Any, classes: np.ndarray) -> np.ndarray | None:
             f"got {sizes.tolist()}."
         )
     return sizes / sizes.sum()
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")

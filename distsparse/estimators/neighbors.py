@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import check_count
-from distsparse.estimators.validation import as_samples
+from distsparse.estimators.validation import as_samples, check_count
 from distsparse.features.blocks import dense, read_flat
 from distsparse.graph import cells
 from distsparse.graph.nearest import TREE_DIMENSIONS, exact_neighbors, ranked, standardized

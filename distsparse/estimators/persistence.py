@@ -19,10 +19,10 @@ from distsparse.features.blocks import Samples, read_flat, row_slices, width_of
 from distsparse.features.eigenmaps import Eigenmap
 from distsparse.features.embeddings import EigenmapFeatures
 from distsparse.features.mapping import FeatureMap, Recipe
+from distsparse.io.rows import IN_MEMORY_BYTES
 from distsparse.io.stores import Location, new_store, open_store, refuse_missing_chunks
 from distsparse.threads import map_in_threads
 
-_SAMPLES_IN_MEMORY = 2**28  # Bytes. A model with more reads its samples as it needs them.
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}  # So that a missing one is a sign of damage.
 _EIGENMAP = {
     "landmarks": ["landmark", "component"],
@@ -171,6 +171,6 @@ def _write_samples(group: zarr.Group, samples: Samples) -> None:
 def _read_samples(group: Any) -> Samples:
     if "samples" in group:
         stored = group["samples"]
-        return stored[:] if stored.nbytes <= _SAMPLES_IN_MEMORY else stored
+        return stored[:] if stored.nbytes <= IN_MEMORY_BYTES else stored
     shape = (group["sample_class"].shape[0], group["mean"].shape[0])
     return sparse.csr_array(tuple(group[f"samples_{part}"][:] for part in _CSR), shape=shape)

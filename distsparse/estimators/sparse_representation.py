@@ -16,10 +16,10 @@ from distsparse.coding.solver import Codes
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
-from distsparse.estimators.validation import shifted_shape
 from distsparse.features.blocks import Samples, dense, read_flat, width_of
 from distsparse.features.embeddings import REDUCTIONS, fit_reduction
 from distsparse.features.mapping import Recipe
+from distsparse.features.shapes import shifted_shape
 from distsparse.features.shifts import Shifts
 
 logger = logging.getLogger(__name__)

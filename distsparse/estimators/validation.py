@@ -1,5 +1,7 @@
 """Checking what users pass in, once, at the public edge."""
 
+import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,12 @@ def validate_parameters(estimator: BaseEstimator) -> None:
         estimator._validate_params()
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {allowed}; got {value!r}.")
 
 
 def is_lazy(X: Any) -> bool:
@@ -70,18 +78,3 @@ def refuse_non_finite(samples: Samples, name: str = "X") -> None:
                 "Remove or fill in those values."
             )
         start += block.shape[0]
-
-
-def shifted_shape(sample_shape: tuple[int, ...], image_shape: Any) -> tuple[int, ...]:
-    """The sizes of the axes that can shift. What remains of a sample is its channels."""
-    if image_shape is None:
-        is_image = len(sample_shape) == 2 or (len(sample_shape) == 3 and sample_shape[2] <= 4)
-        return sample_shape[:2] if is_image else ()
-    shape = tuple(int(size) for size in np.atleast_1d(image_shape))
-    if len(sample_shape) == 1:
-        fits = min(shape) > 0 and sample_shape[0] % np.prod(shape) == 0
-    else:
-        fits = sample_shape[: len(shape)] == shape
-    if not fits:
-        raise InputError(f"image_shape {shape} does not fit samples of shape {sample_shape}.")
-    return shape

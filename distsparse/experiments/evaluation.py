@@ -10,16 +10,17 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.estimators.methods import METHODS, make_classifier
-from distsparse.estimators.validation import shifted_shape
+from distsparse.estimators.validation import check_count
 from distsparse.experiments import methods as ways
-from distsparse.experiments.job import ExperimentJob, check_count, chosen_methods, classes_of
+from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods, classes_of
 from distsparse.experiments.trials import Protocol, draw_per_class
 from distsparse.features.embeddings import check_reduction
+from distsparse.features.shapes import shifted_shape
 from distsparse.graph.settings import MODELS
 from distsparse.io import cubes, stores
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
-from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
+from distsparse.io.samples import usable
 from distsparse.jobs.job import Source, locate
 from distsparse.jobs.run import run_job
 
@@ -125,21 +126,15 @@ class EvaluateJob(ExperimentJob):
     @cached_property
     def datasets(self) -> Mapping[str, xr.Dataset]:
         dataset = open_dataset(self.data, self.options, role="train")
-        samples = rows_source(dataset)
-        if self.options.on_invalid == "refuse":
-            refuse_invalid(dataset)
-        elif samples.dtype.kind == "f":
-            invalid = np.concatenate([invalid_rows(block) for block in samples.blocks()])
-            dataset = dataset.assign(labeled=dataset["labeled"] & ~invalid)
-        return {"data": dataset}
+        return {"data": dataset.assign(labeled=("sample", usable(dataset, self.options)))}
 
     @cached_property
     def protocol(self) -> Protocol:
-        check_count("rounds", self.rounds)
+        check_count("rounds", self.rounds, most=MOST_ROUNDS)
         check_reduction(self.reduction)
         for name in ("queries_per_class", "n_components"):
             if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), most=10**9)
+                check_count(name, getattr(self, name))
         sizes = self._sizes()
         return Protocol(
             title="Error by method",
@@ -174,7 +169,7 @@ class EvaluateJob(ExperimentJob):
     def _given_sizes(self) -> list[int]:
         sizes = [] if self.train_per_class is None else np.ravel(self.train_per_class).tolist()
         for size in sizes:
-            check_count("train_per_class", size, most=10**9)
+            check_count("train_per_class", size)
         return sorted(set(sizes))
 
     def _sizes(self) -> list[int]:

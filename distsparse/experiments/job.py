@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,19 @@ import xarray as xr
 import zarr
 
 from distsparse.errors import InputError
+from distsparse.estimators.validation import check_count
 from distsparse.experiments.trials import Data, Protocol, Trial
 from distsparse.io import stores
 from distsparse.io.convert import convert
 from distsparse.io.cubes import Cube, Region
 from distsparse.io.datasets import open_dataset
+from distsparse.io.rows import IN_MEMORY_BYTES
 from distsparse.io.samples import labels_of, rows_source
 from distsparse.jobs.job import Job
 from distsparse.jobs.run import Run
 from distsparse.status import Status
 
 MOST_ROUNDS = 100_000
-_SAMPLES_IN_MEMORY = 2**28  # Bytes. Of a larger data set, each trial reads its own rows.
 _SECONDS_PER_METHOD = 0.5
 
 
@@ -100,11 +100,6 @@ def run_trial(
     cube.write(region, error=error, seconds=seconds, status=np.full(error.shape, Status.DONE))
 
 
-def check_count(name: str, value: Any, least: int = 1, most: int = MOST_ROUNDS) -> None:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}.")
-
-
 def chosen_methods(names: Any, available: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `available` that `names` lists, as a sequence or separated by commas."""
     names = names.split(",") if isinstance(names, str) else names
@@ -134,11 +129,10 @@ def _reachable(run: Run, name: str, dataset: xr.Dataset) -> Data:
 
 
 def _loaded(sources: Mapping[str, Data]) -> dict[str, Data]:
-    def fits(samples: Any) -> bool:
-        return np.prod(samples.shape) * samples.dtype.itemsize < _SAMPLES_IN_MEMORY
-
     return {
-        name: replace(data, samples=data.samples[:]) if fits(data.samples) else data
+        name: replace(data, samples=data.samples[:])
+        if data.samples.dense_bytes < IN_MEMORY_BYTES
+        else data
         for name, data in sources.items()
     }
 

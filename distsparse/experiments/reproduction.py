@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
+from distsparse.estimators.validation import check_count
 from distsparse.experiments import papers
-from distsparse.experiments.job import ExperimentJob, check_count, chosen_methods
+from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods
 from distsparse.io import cubes, stores
 from distsparse.io.datasets import open_dataset, sample_dimensions
 from distsparse.jobs.run import run_job
@@ -76,7 +77,7 @@ class ReproduceJob(ExperimentJob):
             raise InputError(f"There is no experiment {self.name!r}. Choose from {known}.")
         experiment = papers.EXPERIMENTS[self.name]
         if self.rounds is not None:
-            check_count("rounds", self.rounds)
+            check_count("rounds", self.rounds, most=MOST_ROUNDS)
             experiment = replace(experiment, rounds=[self.rounds] * len(experiment.settings))
         if self.methods is not None:
             chosen = chosen_methods(self.methods, experiment.methods)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from distsparse.threads import spans
+
 # Anything with a `shape` that gives rows for a slice or a sorted index array: a NumPy, sparse, zarr
 # or Dask array.
 Samples = Any
@@ -34,8 +36,7 @@ def dense(block: Any) -> np.ndarray:
 
 def row_slices(n_rows: int, width: int, at_least: int = 1) -> list[slice]:
     """Blocks of about two million values, which bound memory and still suit matrix products."""
-    step = max(at_least, _BLOCK_VALUES // max(width, 1))
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return spans(n_rows, max(at_least, _BLOCK_VALUES // max(width, 1)))
 
 
 def flat_blocks(samples: Samples) -> Iterator[np.ndarray | sparse.csr_array]:

@@ -1,4 +1,4 @@
-"""The paper's models: min ‖ν·Wu‖₁ plus a fidelity to the labels, both weighted by degree.
+"""ADMM for min ‖ν·Wu‖₁ plus a fidelity to the labels, both weighted by degree.
 
 Since WᵀW = I and the low-pass band is free, ADMM needs only the high-pass bands H. It is then
 the primal-dual iteration y ← clip(y + Σ·Hu), u ← prox(u − T·Hᵀ(2y − y_before)), whose steps Σ and
@@ -9,7 +9,6 @@ Each step is reflected and drawn towards an anchor that is renewed from time to 
 iteration with restarts), which takes several times fewer steps on these linear programs.
 """
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,56 +17,17 @@ from distsparse.compiled import kernel
 from distsparse.errors import InputError
 from distsparse.graph.conjugate_gradients import HELD, Smoother
 from distsparse.graph.framelets import Framelets
-from distsparse.graph.labels import Labels, per_class
-from distsparse.graph.laplacian import Graph, column_groups
+from distsparse.graph.laplacian import Graph
 from distsparse.graph.products import LANES
 from distsparse.graph.progress import Convergence, Monitor
 from distsparse.graph.settings import Settings
 from distsparse.simd import load, maximum, minimum, repeat, splat, store
 
 _TOL = 5e-3  # The classes settle long before the objective does.
-_CHOOSING_TOL = 2e-2
 _MAX_ITER = 20_000
 _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
 _RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
 _FLOOR = 1e-3
-_FOLDS = 3
-# Multiples of the ν at which the robust model starts to overrule a lone label. The first is for
-# labels that are too few to judge by.
-_NU_FACTORS = {"robust": (0.5, 2.0, 3.2, 5.0, 8.0), "least-squares": (0.05, 0.7, 1.3, 2.2, 4.0)}
-
-
-@dataclass(frozen=True)
-class FrameletFit:
-    """`solution` is (owned vertices, columns)."""
-
-    solution: np.ndarray
-    nu: float
-    convergence: Convergence
-
-
-def fit_framelet_model(
-    graph: Graph, labels: Labels, settings: Settings, monitor: Monitor
-) -> FrameletFit:
-    """Solve the exact (3.3), robust (3.7) or least-squares (3.2) model, a column per class."""
-    solver = PrimalDual(graph, settings)
-    indicators = labels.indicators()
-    nu = settings.nu or 1.0
-    if solver.model != "exact" and settings.nu is None:
-        rough = PrimalDual(graph, replace(settings, tol=_CHOOSING_TOL, max_iter=None))
-        nu = _cross_validated_nu(rough, labels, settings.seed, monitor.within("choose nu"))
-
-    def solve(group: slice) -> tuple[np.ndarray, Convergence]:
-        targets = indicators[:, group]
-        weights = np.full(targets.shape, 1 / nu)
-        name = f"columns {group.start}"
-        block, convergence = solver.solve(labels.vertex, weights, targets, monitor.within(name))
-        return graph.unpack(block, targets.shape[1]), convergence
-
-    columns, solves = zip(
-        *graph.partition.map(solve, column_groups(indicators.shape[1])), strict=True
-    )
-    return FrameletFit(np.hstack(columns), nu, Convergence.worst(list(solves)))
 
 
 class PrimalDual:
@@ -183,44 +143,6 @@ def _epoch(iteration: int) -> tuple[int, int]:
     while last < iteration:
         first, last = last + 1, max(last + 10, round(last * _RESTART_GROWTH))
     return first, last
-
-
-def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: Monitor) -> float:
-    """The largest ν that best predicts held-out labels. It rises until it clearly does harm."""
-    unit = 2 * solver.slope * (solver.graph.mean_degree or 1)
-    candidates = np.array(_NU_FACTORS[solver.model]) / unit
-    if not labels.checkable.any():
-        return float(candidates[0])
-    fold = labels.folds(_FOLDS, seed)
-    n_at_once = max(1, 2 * LANES // (_FOLDS * len(labels.columns)))
-    mistakes: list[int] = []
-    for first in range(0, len(candidates), n_at_once):
-        some = candidates[first : first + n_at_once]
-        mistakes += _held_out_mistakes(solver, labels, fold, some, monitor.within(f"from {first}"))
-        if mistakes[-1] > min(mistakes) + max(min(mistakes), 1) ** 0.5:
-            break
-    return float(candidates[np.flatnonzero(np.equal(mistakes, min(mistakes)))[-1]])
-
-
-def _held_out_mistakes(
-    solver: PrimalDual, labels: Labels, fold: np.ndarray, nus: np.ndarray, monitor: Monitor
-) -> list[int]:
-    """The count for each ν. Those, the folds and the classes are all columns."""
-    graph, indicators = solver.graph, labels.indicators()
-    shape = (len(nus), _FOLDS, indicators.shape[1])
-    held_out = np.zeros((len(nus), *indicators.shape))
-
-    def solve(group: slice) -> None:
-        value, left_out, column = np.unravel_index(np.arange(group.start, group.stop), shape)
-        absent = fold[:, None] == left_out
-        name = monitor.within(f"columns {group.start}")
-        block, _ = solver.solve(labels.vertex, ~absent / nus[value], indicators[:, column], name)
-        values = graph.read(block, labels.vertex)
-        label, lane = np.nonzero(absent)
-        held_out[value[lane], label, column[lane]] = values[label, lane]
-
-    graph.partition.map(solve, column_groups(int(np.prod(shape))))
-    return [int(np.sum(per_class(each).argmax(axis=1) != labels.class_index)) for each in held_out]
 
 
 @kernel

@@ -13,6 +13,7 @@ from distsparse.compiled import kernel
 from distsparse.graph.partition import Halo, Partition
 from distsparse.graph.products import BUNDLE, LANES, TILE, multiply
 from distsparse.simd import aligned_zeros
+from distsparse.threads import spans
 
 _NEIGHBOURHOOD = 512  # Rows that are adjacent both in the graph and in memory.
 _NO_BLOCKS = np.zeros((0, 1, 1), np.float32)
@@ -21,7 +22,7 @@ _NO_WEIGHTS = np.zeros(0, np.float32)
 
 def column_groups(n_columns: int) -> list[slice]:
     """The columns that share a block."""
-    return [slice(start, min(start + LANES, n_columns)) for start in range(0, n_columns, LANES)]
+    return spans(n_columns, LANES)
 
 
 class Graph:

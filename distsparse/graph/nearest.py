@@ -1,13 +1,11 @@
 """Exact nearest neighbours, and the running lists from which every search is built."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from distsparse.compiled import kernel
 from distsparse.simd import greater_bits, load, lowest_bit, maximum, splat
-from distsparse.threads import map_in_threads, thread_count
+from distsparse.threads import map_in_threads, spans, thread_count
 
 TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
 _TILE = 768
@@ -41,8 +39,8 @@ class NearestLists:
             self._products = np.zeros(size, np.float32)
         rows, ids = rows.astype(np.int32, copy=False), ids.astype(np.int32, copy=False)
         query_norms, candidate_norms = squared_norms(queries), squared_norms(candidates)
-        for down in _tiles(len(rows)):
-            for across in _tiles(len(ids)):
+        for down in spans(len(rows), _TILE):
+            for across in spans(len(ids), _TILE):
                 left, right = queries[down], candidates[across]
                 products = self._products[: len(left) * len(right)].reshape(len(left), -1)
                 np.matmul(left, right.T, out=products)
@@ -70,7 +68,7 @@ def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None 
         lists.offer(np.arange(len(lists.ids)), queries[tile], np.arange(len(points)), points)
         return lists.in_order()[0]
 
-    found = map_in_threads(search, _tiles(len(queries)), n_jobs)
+    found = map_in_threads(search, spans(len(queries), _TILE), n_jobs)
     return np.concatenate(found) if found else np.zeros((0, k), np.int32)
 
 
@@ -105,7 +103,7 @@ def standardized(points: np.ndarray) -> np.ndarray:
     mean = points.mean(axis=0, dtype=np.float64)
     reach = max((points.max(axis=0) - mean).max(), (mean - points.min(axis=0)).max())
     result = np.empty(points.shape, np.float32)
-    for tile in _tiles(len(points)):
+    for tile in spans(len(points), _TILE):
         np.multiply(points[tile] - mean, 1 / (reach or 1), out=result[tile], casting="same_kind")
     return result
 
@@ -117,7 +115,7 @@ def ranked(
     squared = np.empty(ids.shape)
     map_in_threads(
         lambda tile: _measure(queries[tile], points, ids[tile], squared[tile]),
-        _tiles(len(ids)),
+        spans(len(ids), _TILE),
         n_jobs,
     )
     return _in_order(ids, squared)
@@ -133,10 +131,6 @@ def without_self(
     return ids[others].reshape(shape), squared[others].reshape(shape)
 
 
-def _tiles(n_rows: int) -> Iterator[slice]:
-    return (slice(start, start + _TILE) for start in range(0, n_rows, _TILE))
-
-
 def _in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(squared, axis=1)
     return np.take_along_axis(ids, order, 1), np.take_along_axis(squared, order, 1)
@@ -144,7 +138,7 @@ def _in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def _all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> NearestLists:
     """Every pair is multiplied once. Each thread takes some rows of the upper triangle."""
-    ids, tiles = np.arange(len(points)), list(_tiles(len(points)))
+    ids, tiles = np.arange(len(points)), spans(len(points), _TILE)
     n_threads = min(thread_count(n_jobs), len(tiles))
 
     def search(thread: int) -> NearestLists:

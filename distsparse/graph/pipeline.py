@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from distsparse.graph.admm import fit_framelet_model
 from distsparse.graph.components import find_components
 from distsparse.graph.decisions import Centres, find_centres, offsets_for, sharpen
+from distsparse.graph.framelet_models import fit_framelet_model
 from distsparse.graph.labels import Labels, per_class
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.partition import Partition

@@ -14,7 +14,7 @@ from distsparse.features.blocks import Samples, dense, flat_blocks, read_flat, w
 from distsparse.features.images import deskew
 from distsparse.features.mapping import FeatureMap
 from distsparse.features.reduction import moments, principal_components
-from distsparse.threads import map_in_threads
+from distsparse.threads import map_in_threads, spans
 
 WIDEST = 128
 _WHITENED = 50
@@ -77,11 +77,10 @@ class View:
         points = np.empty((samples.shape[0], width), np.float32)
         step = max(_BLOCK_VALUES // len(self.mean), 128)
 
-        def fill(start: int) -> None:
-            rows = slice(start, start + step)
+        def fill(rows: slice) -> None:
             points[rows] = self._mapped(self.prepare(read_flat(samples, rows)))
 
-        map_in_threads(fill, range(0, len(points), step), n_jobs)
+        map_in_threads(fill, spans(len(points), step), n_jobs)
         if self.spherical:
             points /= np.maximum(np.sqrt(np.vecdot(points, points)), 1e-30)[:, None]
         return points

@@ -11,7 +11,7 @@ from distsparse.graph.cells import Neighbors, search
 from distsparse.graph.components import bridges
 from distsparse.graph.partition import Partition
 from distsparse.simd import load, splat, store, total
-from distsparse.threads import map_in_threads
+from distsparse.threads import map_in_threads, spans
 
 DEFAULT_NEIGHBORS = {"auto": 20, "gaussian": 10}
 _RIDGE = 0.1
@@ -75,7 +75,7 @@ def reconstruction_weights(
     weights = np.empty(ids.shape, np.float32)
     map_in_threads(
         lambda rows: _reconstruct(queries[rows], points, ids[rows], weights[rows]),
-        (slice(start, start + 4096) for start in range(0, len(ids), 4096)),
+        spans(len(ids), 4096),
         n_jobs,
     )
     return weights + np.float32(_FLOOR / ids.shape[1])

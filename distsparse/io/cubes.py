@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from distsparse.errors import InputError
 from distsparse.io import stores
 from distsparse.io.stores import Kind, Location
 from distsparse.status import Status
+from distsparse.threads import spans
 
 Region = Mapping[str, slice]
 
@@ -25,7 +25,6 @@ _SAMPLE = ("sample",)
 _RANKED = ("sample", "rank")
 _ENTRIES = ("sample", "entry")
 _LONGEST_INDEX = 100_000  # An index of string ids takes 270 bytes for each.
-_SLAB = 100_000
 _SCAN = 1024
 
 
@@ -100,7 +99,7 @@ class Cube:
 
     def regions(self) -> Iterator[Region]:
         """The region of every chunk, in order."""
-        along = [_slices(size, self.chunks[name]) for name, size in self.sizes.items()]
+        along = [spans(size, self.chunks[name]) for name, size in self.sizes.items()]
         return (dict(zip(self.sizes, parts, strict=True)) for parts in itertools.product(*along))
 
     def pending(self) -> list[Region]:
@@ -147,7 +146,7 @@ class Cube:
         """Cut the padded codes down to the length of the longest."""
         group = self._open()
         atoms, n_entries = group["code_atom"], 0
-        for rows in _slices(self.sizes["sample"], self.chunks["sample"]):
+        for rows in spans(self.sizes["sample"], self.chunks["sample"]):
             while found := int((atoms[rows, n_entries : n_entries + _SCAN] >= 0).any(0).sum()):
                 n_entries += found
         for name in ("code_atom", "code_coefficient"):
@@ -236,44 +235,6 @@ def model_location(location: Location) -> str:
     return f"{stores.absolute(location)}/{model}" if inside else model
 
 
-def summarise_samples(cube: Cube) -> dict[str, Any]:
-    """Counts by status and class and, where the truth is known, of right answers."""
-    statuses: Counter[int] = Counter()
-    labels: Counter[Any] = Counter()
-    truth: Counter[str] = Counter()
-    step = cube.chunks["sample"] * math.ceil(_SLAB / cube.chunks["sample"])
-    for rows in _slices(cube.sizes["sample"], step):
-        region = {"sample": rows}
-        label = cube.read("label", region)
-        statuses.update(cube.read("status", region).tolist())
-        labels.update(label[label == label].tolist())
-        if "true_label" in cube.fills:
-            truth.update(_score(cube, label, cube.read("true_label", region)))
-    summary = {
-        "samples": cube.sizes["sample"],
-        "status": {Status(code).name.lower(): statuses[code] for code in sorted(statuses)},
-        "classes": {str(label): labels[label] for label in cube.classes.tolist()},
-        **truth,
-    }
-    if truth["scored"]:
-        summary["accuracy"] = truth["correct"] / truth["scored"]
-    return summary
-
-
-def _score(cube: Cube, label: NDArray[Any], truth: NDArray[Any]) -> dict[str, int]:
-    given = (truth != cube.fills["true_label"]) & (truth == truth)
-    classes, label, truth = cube.classes, label[given], truth[given]
-    if (truth.dtype.kind == "U") != (classes.dtype.kind == "U"):
-        # One file's labels were read as numbers, and the other's as text.
-        classes, label, truth = classes.astype(str), label.astype(str), truth.astype(str)
-    known = np.isin(truth, classes)
-    return {
-        "scored": int(known.sum()),
-        "correct": int((label == truth)[known].sum()),
-        "unknown_class": int((~known).sum()),
-    }
-
-
 def _coding(labels: NDArray[Any]) -> tuple[Any, Any]:
     """The dtype in which to store `labels`, and a value of it that is none of them."""
     if labels.dtype.kind in "biu":
@@ -289,7 +250,3 @@ def _plain(values: Any) -> NDArray[Any]:
 
 def _dimensions(array: Any) -> tuple[str, ...]:
     return array.metadata.dimension_names
-
-
-def _slices(size: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, size)) for start in range(0, size, step)]

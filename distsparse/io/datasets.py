@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from distsparse.errors import InputError
+from distsparse.features.shapes import is_image
 from distsparse.io import formats, rows, stores
 from distsparse.io.contents import Contents, Layout, Request, Role
 from distsparse.io.fingerprints import fingerprint
@@ -111,7 +112,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
 def sample_dimensions(shape: tuple[int, ...]) -> tuple[str, ...]:
     if len(shape) == 2:
         return ("sample", "feature")
-    if len(shape) == 3 or (len(shape) == 4 and shape[3] <= 4):
+    if is_image(shape[1:]):
         return ("sample", "y", "x", "channel")[: len(shape)]
     return ("sample", *(f"axis_{axis}" for axis in range(len(shape) - 1)))
 

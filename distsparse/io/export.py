@@ -18,7 +18,7 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io import cubes, stores
 from distsparse.io.files import new_file
-from distsparse.io.pipeline import map_ahead
+from distsparse.threads import map_ahead
 
 _SLAB_CELLS = 2_000_000
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}

@@ -1,15 +1,11 @@
-"""Given graphs: MatrixMarket, SciPy .npz, and edge lists in one file or in a folder of parts."""
+"""A given graph as a symmetric adjacency whose vertices are the samples."""
 
 import logging
 import os
-import zipfile
-from dataclasses import dataclass
-from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy.sparse
 import xarray as xr
 
@@ -17,98 +13,14 @@ from distsparse.errors import InputError
 from distsparse.io import formats, stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.datasets import as_dataset
-from distsparse.io.files import list_files, open_file, reading, suffix_of
-from distsparse.io.formats import parquet, sparse_text
-from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
+from distsparse.io.edges import VertexIndex, check_weights, edge_parts, load_matrix
+from distsparse.io.files import reading
 from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape
-from distsparse.io.names import counted, letters_of, listed, quoted
+from distsparse.io.names import counted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
-from distsparse.io.rows import stack
-from distsparse.io.tables.body import Body
-from distsparse.io.tables.cells import is_number
-from distsparse.io.tables.preview import preview_table
-from distsparse.io.tables.reading import to_ids
-from distsparse.io.tables.text import TextSheet
 
 logger = logging.getLogger(__name__)
-
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-_EDGE_SUFFIXES = (".edges", ".edgelist", ".el")
-_TEXT_SUFFIXES = (*_EDGE_SUFFIXES, ".csv", ".tsv", ".txt")
-_END_NAMES = (
-    *(("source", "target"), ("src", "dst"), ("from", "to"), ("u", "v"), ("i", "j")),
-    *(("row", "col"), ("node1", "node2"), ("fromnodeid", "tonodeid"), ("id1", "id2")),
-)
-_WEIGHT_NAMES = ("weight", "weights", "w", "value", "similarity")
-
-
-@dataclass(frozen=True)
-class EdgePart:
-    """One file or row group of a graph, which any process can read."""
-
-    location: str
-    group: parquet.RowGroup | None = None
-
-    def read(self, ids: np.ndarray | None = None) -> Edges:
-        """Rows, columns and weights as listed. Names are looked up in `ids`, or are row numbers."""
-        sources, targets, weights = self.read_names()
-        if formats.format_of(self.location) in ("MatrixMarket", "npz"):
-            return sources, targets, weights  # A matrix has no names, only positions.
-        return (
-            _positions(sources, ids, self.location),
-            _positions(targets, ids, self.location),
-            weights,
-        )
-
-    def read_names(self) -> Edges:
-        with reading(self.location, "a graph"):
-            if self.group:
-                edges = _table_edges(self.group.read(), self.location)
-            elif (stored := _load_matrix(self.location)) is not None:
-                edges = stored.row, stored.col, stored.data.astype(float)
-            elif formats.format_of(self.location) == "npy":
-                edges = _array_edges(read_whole(self.location, npy_header), self.location)
-            else:
-                edges = _text_edges(self.location)
-        _check_weights(edges, self.location)
-        return edges
-
-
-def edge_parts(source: stores.Location) -> list[EdgePart]:
-    location = stores.absolute(source)
-    if formats.format_of(location) == "Parquet":
-        return [EdgePart(group.location, group) for group in parquet.row_groups(location)]
-    files, path = stores.filesystem(location)
-    if not files.isdir(path):
-        return [EdgePart(location)]
-    names = [name for name in list_files(location) if suffix_of(name) in (*_TEXT_SUFFIXES, ".npy")]
-    names = [name for name in names if not name.lower().startswith("readme")]
-    if not names:
-        raise InputError(f"{location} has no edge lists.")
-    return [EdgePart(f"{location}/{name}") for name in names]
-
-
-def is_graph(source: Any) -> bool:
-    """Whether the input is a graph alone: a square sparse matrix, or an edge list by its names."""
-    if not isinstance(source, str | os.PathLike):
-        return False
-    location = stores.absolute(source)
-    name = formats.format_of(location)
-    with reading(location, name):
-        if name == "MatrixMarket":
-            return len(set(sparse_text.matrix_market_shape(location))) == 1
-        if name == "npz":
-            with open_file(location) as file, zipfile.ZipFile(file) as archive:
-                arrays = Archive(archive, location)
-                return arrays.is_sparse_matrix and len(set(arrays.load("shape"))) == 1
-        if name == "a text table":
-            first = next(TextSheet(location).rows(), None)
-            header = tuple(map(letters_of, first.cells)) if first else ()
-            is_named_so = len(header) <= 3 and header[:2] in _END_NAMES[:3]
-            return is_named_so or suffix_of(location) in _EDGE_SUFFIXES
-    return False
 
 
 def read_graph(source: Any, ids: np.ndarray | None = None) -> scipy.sparse.csr_array:
@@ -136,7 +48,7 @@ def _read_graph(
     if isinstance(source, str | os.PathLike):
         place = stores.absolute(source)
         with reading(place, "a graph"):
-            matrix = _load_matrix(place, None if ids is None else len(ids))
+            matrix = load_matrix(place, None if ids is None else len(ids))
     else:
         place, matrix = "The given graph", scipy.sparse.coo_array(source)
     if matrix is None:
@@ -152,7 +64,11 @@ def _read_graph(
         elif ids is not None and _counts_from_one(ends, ids):
             logger.info(f"{place} numbers its vertices from 1")
             ends = ends - 1
-        rows, columns = np.split(_positions(ends, ids, place), 2)
+        if ids is not None:
+            ends = VertexIndex(ids).find(ends, place)
+        elif ends.min() < 0:
+            raise InputError(f"{place} names its vertices, but the samples have no ids.")
+        rows, columns = np.split(ends.astype(np.int64, copy=False), 2)
         size = int(ends.max()) + 1 if ids is None else len(ids)
         matrix = scipy.sparse.coo_array((weights, (rows, columns)), shape=(size, size))
     if matrix.shape[0] != matrix.shape[1]:
@@ -162,7 +78,7 @@ def _read_graph(
             f"{place} has {matrix.shape[0]:,} vertices, but there are {len(ids):,} samples."
         )
     check_shape(place, matrix.shape[:1])
-    _check_weights((matrix.row, matrix.col, matrix.data), place)
+    check_weights((matrix.row, matrix.col, matrix.data), place)
     return _symmetric(matrix, place), ids
 
 
@@ -184,110 +100,3 @@ def _symmetric(matrix: scipy.sparse.coo_array, place: str) -> scipy.sparse.csr_a
 def _counts_from_one(ends: np.ndarray, ids: np.ndarray) -> bool:
     are_row_numbers = ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
     return are_row_numbers and ends.dtype != object and 0 < ends.min() <= ends.max() == len(ids)
-
-
-def _positions(names: np.ndarray, ids: np.ndarray | None, place: str) -> np.ndarray:
-    if ids is None:
-        if names.dtype == object or (len(names) and names.min() < 0):
-            raise InputError(f"{place} names its vertices, but the samples have no ids.")
-        return names.astype(np.int64)
-    index = pd.Index(ids)
-    if not index.is_unique:
-        raise InputError(
-            f"The edges in {place} cannot be placed: the samples repeat the ids "
-            f"{listed(index[index.duplicated()].unique())}."
-        )
-    if names.dtype == object or index.dtype.kind not in "iu":
-        codes, distinct = pd.factorize(names)
-        positions = index.map(as_text).get_indexer(pd.Index(distinct).map(as_text))[codes]
-    else:
-        positions = index.get_indexer(pd.Index(names))
-    if (positions < 0).any():
-        raise InputError(
-            f"{place} has vertices that are no samples: {listed(pd.unique(names[positions < 0]))}. "
-            f"The samples' ids begin with {listed(ids[:3])}."
-        )
-    return positions
-
-
-def _check_weights(edges: Edges, place: str) -> None:
-    sources, targets, weights = edges
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise InputError(
-            f"{place} gives the edge from {quoted(sources[bad[0]])} to {quoted(targets[bad[0]])} "
-            f"the weight {weights[bad[0]]}. Weights are similarities: finite and not negative."
-        )
-
-
-def _load_matrix(location: str, n_vertices: int | None = None) -> scipy.sparse.coo_array | None:
-    """The matrix in a file that holds one; None for an edge list."""
-    name = formats.format_of(location)
-    if name == "MatrixMarket":
-        return scipy.sparse.coo_array(sparse_text.load_matrix_market(location))
-    if name != "npz":
-        return None
-    with open_file(location) as file, zipfile.ZipFile(file) as archive:
-        arrays = Archive(archive, location)
-        if arrays.is_sparse_matrix:
-            return scipy.sparse.coo_array(arrays.sparse_matrix())
-        key = next((key for key in ("edges", "edge_index") if key in arrays.shapes), None)
-        if key is None:
-            raise InputError(f"{location} holds neither a SciPy sparse matrix nor 'edges'.")
-        rows, columns, weights = _array_edges(arrays.load(key), location)
-        weights = arrays.load("weights") if "weights" in arrays.shapes else weights
-    size = max(n_vertices or 0, int(max(rows.max(), columns.max())) + 1)
-    return scipy.sparse.coo_array((weights, (rows, columns)), shape=(size, size))
-
-
-def _array_edges(array: np.ndarray, place: str) -> Edges:
-    if array.ndim == 2 and array.shape[1] not in (2, 3):
-        array = array.T
-    if array.ndim != 2 or array.shape[1] not in (2, 3) or (array[:, :2] % 1).any():
-        raise InputError(f"{place} needs a row for each edge: two vertices, and maybe a weight.")
-    weights = array[:, 2].astype(float) if array.shape[1] == 3 else np.ones(len(array))
-    return array[:, 0].astype(np.int64), array[:, 1].astype(np.int64), weights
-
-
-def _edge_columns(names: list[str] | None, width: int, place: str) -> tuple[list[int], list[int]]:
-    """The columns of the two ends, and that of the weights if there is one."""
-    letters = [letters_of(name) for name in names or ()]
-    ends = next(
-        ([*map(letters.index, pair)] for pair in _END_NAMES if set(pair) <= set(letters)), []
-    )
-    if not ends and width not in (2, 3):
-        raise InputError(
-            f"{place} has {counted(width, 'column')}. An edge list has a source, a target, and "
-            "maybe a weight."
-        )
-    if ends:
-        return ends, [column for column, name in enumerate(letters) if name in _WEIGHT_NAMES][:1]
-    return [0, 1], [2] * (width == 3)
-
-
-def _table_edges(table: pa.Table, place: str) -> Edges:
-    ends, weight = _edge_columns(table.column_names, table.num_columns, place)
-    sources, targets = (table[column].to_pandas().to_numpy() for column in ends)
-    weights = table[weight[0]].to_numpy().astype(float) if weight else np.ones(len(table))
-    return sources, targets, weights
-
-
-def _text_edges(location: str) -> Edges:
-    sheet = TextSheet(location)
-    rows = dropwhile(lambda row: str(row.cells[0]).startswith(("#", "%")), sheet.rows())
-    head = list(islice(rows, 100))
-    if not head:
-        raise InputError(f"{location} has no edges.")
-    # Vertex numbers can look like a header's, so only words make one.
-    first, last = head[0].cells, head[-1].cells
-    letters = set(map(letters_of, first))
-    has_header = any(letters.issuperset(pair) for pair in _END_NAMES[:3]) or (
-        not any(map(is_number, first)) and any(map(is_number, last))
-    )
-    options = ReadOptions(header=has_header, decimal=None if sheet.delimiter == ";" else "point")
-    request = Request(location, options)
-    table = preview_table(head, request, delimiter=sheet.delimiter, row_word=sheet.row_word)
-    ends, weight = _edge_columns(table.names, table.width, location)
-    body = Body(sheet, table, weight, ends)
-    values = stack(list(body.blocks()))
-    sources, targets = (np.asarray(to_ids(body.texts(column))) for column in ends)
-    return sources, targets, values[:, 0] if weight else np.ones(len(values))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 BLOCK_BYTES = 2**23
-IN_MEMORY_BYTES = 2**28
+IN_MEMORY_BYTES = 2**28  # More samples than this are read as they are needed.
 
 # A NumPy array or a SciPy CSR array. SciPy is imported only once sparse data turns up.
 Block = Any
@@ -63,6 +63,10 @@ class Rows(ABC):
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def dense_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -7,6 +7,7 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.io.names import listed
+from distsparse.io.options import ReadOptions
 from distsparse.io.rows import ArrayRows, Block, LazyArray, Rows
 
 
@@ -66,6 +67,16 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
         f"{dataset.attrs['source']} has missing or infinite values, first in {where}. "
         "Fill them in, or pass over such samples with --on-invalid skip."
     )
+
+
+def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
+    """A mask of the samples to train on: labelled, and free of NaN, unless that is refused."""
+    source, labeled = rows_source(dataset), labels_of(dataset)[1]
+    if options.on_invalid == "refuse":
+        refuse_invalid(dataset)
+    elif source.dtype.kind == "f":
+        return labeled & ~np.concatenate([invalid_rows(block) for block in source.blocks()])
+    return labeled
 
 
 def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ A store is a zarr group whose attributes name its `distsparse_kind` and `format_
 whether it is `complete`.
 """
 
+import io
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import fsspec
 import zarr
@@ -60,12 +61,18 @@ def read_json(location: Location) -> Any:
 
 
 def write_json(location: Location, value: Any, *, exclusive: bool = False) -> None:
-    """Write a file that appears whole. If `exclusive`, all writers but one get FileExistsError."""
-    content = json.dumps(value).encode()
+    with whole_file(location, exclusive=exclusive) as file:
+        file.write(json.dumps(value).encode())
+
+
+@contextmanager
+def whole_file(location: Location, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
+    """Yield a file that appears whole. If `exclusive`, all writers but one get FileExistsError."""
     files, path = filesystem(location)
     if not is_local(location):
+        yield (content := io.BytesIO())
         try:
-            files.pipe_file(path, content, mode="create" if exclusive else "overwrite")
+            files.pipe_file(path, content.getvalue(), mode="create" if exclusive else "overwrite")
         except OSError as error:
             # s3fs reports a failed precondition as an invalid argument.
             if exclusive and files.exists(path):
@@ -75,7 +82,8 @@ def write_json(location: Location, value: Any, *, exclusive: bool = False) -> No
     partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            yield file
         (os.link if exclusive else os.replace)(partial, path)
     finally:
         partial.unlink(missing_ok=True)

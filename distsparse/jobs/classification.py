@@ -18,6 +18,7 @@ from distsparse.jobs.job import Job, Source, locate, location_of
 from distsparse.jobs.planning import Needs, Plan, choose_plan
 from distsparse.jobs.queries import Queries
 from distsparse.jobs.run import Run, run_job
+from distsparse.jobs.summary import summarise_samples
 from distsparse.jobs.training import (
     Model,
     Profile,
@@ -142,7 +143,7 @@ class ClassifyJob(Job):
             "choices": facts.choices,
             "plan": plan.kind,
             "model": location.removeprefix(f"{self.output}/") if kept else None,
-            "summary": cubes.summarise_samples(cube),
+            "summary": summarise_samples(cube),
         }
 
     @property

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from distsparse.errors import InputError
 from distsparse.estimators.clustering import FrameletClustering
-from distsparse.estimators.graph_inputs import check_count
+from distsparse.estimators.validation import check_count
 from distsparse.graph.partition import Partition, run_partitioned
 from distsparse.graph.settings import Settings
 from distsparse.graph.views import WIDEST
@@ -35,6 +35,7 @@ from distsparse.jobs.partitioned.planning import GraphSize, choose_partitions, f
 from distsparse.jobs.partitioned.solving import Solve
 from distsparse.jobs.partitioned.storage import SavedRows, save_arrays
 from distsparse.jobs.run import Run, run_job
+from distsparse.jobs.summary import summarise_samples
 from distsparse.threads import blas_threads_for, thread_count
 
 if TYPE_CHECKING:
@@ -162,7 +163,7 @@ class ClusterJob(Job):
         return {
             "choices": json.loads(json.dumps(outcome.choices, default=np.generic.item)),
             "suggestions": ids_of(suggested).tolist(),
-            "summary": {**cubes.summarise_samples(cube), "suspects": outcome.n_suspects},
+            "summary": {**summarise_samples(cube), "suspects": outcome.n_suspects},
         }
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Running a job: the rules for reruns, the lease, and what a job may use while it executes."""
+"""Running a job: taking its lease, what it may use while it executes, and how it ends."""
 
 import logging
 import sys
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from distsparse.errors import InputError
 from distsparse.io import cubes, stores
-from distsparse.jobs.executors import Executor, Result, ThreadExecutor, Worker, task_key
+from distsparse.jobs.executors import Executor, Result, ThreadExecutor, Worker
 from distsparse.jobs.job import Job, Stopped, identify
 from distsparse.jobs.lease import (
     RENEWAL_SECONDS,
@@ -19,13 +19,13 @@ from distsparse.jobs.lease import (
     Lease,
     State,
     is_cancelled,
-    latest_attempt,
 )
 from distsparse.jobs.preflight import UnfitCluster, versions
 from distsparse.jobs.progress import Link, Progress, repeating
+from distsparse.jobs.reruns import is_finished, refuse_overlap, was_refused
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
@@ -61,18 +61,10 @@ def prepare(job: Job, *, overwrite: bool = False) -> Submission | None:
     """Check `job` and its output. Return None if the output already holds its result."""
     refuse_overlap(job.output, job.locations().values())
     identity = identify(job)
-    if _is_finished(job.output, identity, overwrite):
+    if is_finished(job.output, identity, overwrite):
         logger.info("%s already holds this job's result.", job.output)
         return None
     return Submission(job, identity, overwrite, job.check())
-
-
-def refuse_overlap(output: str, inputs: Iterable[str | None]) -> None:
-    for location in filter(None, inputs):
-        if f"{location}/".startswith(f"{output}/") or output.startswith(f"{location}/"):
-            raise InputError(
-                f"The output {output} overlaps the input {location}. Choose a separate output."
-            )
 
 
 def start_store(job: Job) -> None:
@@ -98,12 +90,12 @@ def coordinate(
     job, job_id = submission.job, submission.identity["job_id"]
     start_store(job)
     # An earlier attempt may end while we wait for its lease, so the rules are applied again after.
-    replaceable = submission.overwrite or _was_refused(job.output)
+    replaceable = submission.overwrite or was_refused(job.output)
     attempt = Attempt(job_id=job_id, submission=submission.token, detached=is_moving is not None)
     run = Run(submission, Lease(job.output, attempt))
     try:
         with repeating(run.renew, RENEWAL_SECONDS):
-            if not _is_finished(job.output, submission.identity, replaceable):
+            if not is_finished(job.output, submission.identity, replaceable):
                 with watcher(run.progress):
                     run.execute(client)
     except BaseException as error:
@@ -121,7 +113,6 @@ class Run:
         self._output = submission.job.output
         self._earlier_seconds = lease.attempt.core_seconds
         self._dashboard: str | None = None
-        self.attempt = f"{submission.token}-{lease.attempt.number}"
         self.attributes = {**submission.identity, "versions": versions()}
         self.progress = Progress()
         self.link = Link(self._output, lease.attempt, self.progress)
@@ -151,20 +142,6 @@ class Run:
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Any:
         """An argument for tasks that stands for `load(*arguments)`, loaded once per process."""
         return self.executor.share(name, load, *arguments)
-
-    def as_completed(self, futures: Iterable["Future"]) -> Iterator["Future"]:
-        """Wait for futures of the job's own, and notice a cancel or a lost scheduler meanwhile."""
-        from distsparse.jobs.dask_executor import DaskExecutor
-
-        assert isinstance(self.executor, DaskExecutor)
-        return self.executor.as_completed(futures)
-
-    def key(self, name: str) -> str:
-        """A unique task key that the dashboard shows as `name`."""
-        return task_key(name)
-
-    def add_core_seconds(self, seconds: float) -> None:
-        self.executor.core_seconds += seconds
 
     @contextmanager
     def phase(
@@ -282,37 +259,3 @@ def _ending_state(error: BaseException) -> State:
         return "interrupted"
     bad_input = isinstance(error, InputError) and not isinstance(error, UnfitCluster)
     return "refused" if bad_input else "failed"
-
-
-def _is_finished(output: str, identity: Mapping[str, Any], overwrite: bool) -> bool:
-    """Apply the rules for reruns: raise if `output` belongs to something else."""
-    stores.refuse_foreign(output)
-    held = stores.store_attributes(output) or {}
-    if held.get("job_id") == identity["job_id"]:
-        return held["complete"]
-    if "job_id" not in held or overwrite:
-        stores.check_output(output, overwrite=overwrite)
-    elif not _was_refused(output):
-        raise InputError(
-            f"{output} holds another job, with {_difference(held, identity)}. "
-            "Choose another output, or replace it with --overwrite."
-        )
-    return False
-
-
-def _was_refused(output: str) -> bool:
-    """Whether the job in `output` met bad input, so that it can never finish."""
-    held, attempt = stores.store_attributes(output) or {}, latest_attempt(output)
-    if held.get("complete") or attempt is None:
-        return False
-    return attempt.state == "refused" and attempt.job_id == held.get("job_id")
-
-
-def _difference(held: Mapping[str, Any], identity: Mapping[str, Any]) -> str:
-    def changed(section: str) -> list[str]:
-        old, new = held.get(section, {}), identity[section]
-        return [name for name in {**old, **new} if old.get(name) != new.get(name)]
-
-    if names := changed("parameters") + changed("read_options"):
-        return f"a different {', '.join(names)}"
-    return f"different or changed input ({', '.join(changed('fingerprints'))})"

@@ -15,17 +15,17 @@ from sklearn.base import clone
 from distsparse.errors import InputError
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.persistence import read_model, write_model
+from distsparse.features.shapes import is_image
 from distsparse.io import stores
 from distsparse.io.datasets import Layout, layout, open_dataset
 from distsparse.io.options import ReadOptions, parse_shape
-from distsparse.io.rows import Block, Rows, SelectedRows, stack
-from distsparse.io.samples import invalid_rows, labels_of, refuse_invalid, rows_source
+from distsparse.io.rows import IN_MEMORY_BYTES, Block, Rows, SelectedRows, stack
+from distsparse.io.samples import rows_source, usable
 from distsparse.jobs.executors import timed
 from distsparse.jobs.job import Source
 from distsparse.jobs.units import Magnitudes, measure
 
 _MEASURED_SAMPLES, _MEASURED_VALUES = 500, 4e6
-_SAMPLES_IN_MEMORY = 2**28  # Bytes. Tuning reads the samples several times.
 
 
 @dataclass(frozen=True)
@@ -80,19 +80,13 @@ class TrainingData:
 
     def fit(self) -> Model:
         """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
-        labels, labeled = map(np.concatenate, zip(*map(labels_of, self._datasets), strict=True))
+        labels = np.concatenate([dataset["label"].to_numpy() for dataset in self._datasets])
+        labeled = np.concatenate([usable(dataset, self.options) for dataset in self._datasets])
         samples = self._samples()
-        if self.options.on_invalid == "refuse":
-            for dataset in self._datasets:
-                refuse_invalid(dataset)
-        elif samples.dtype.kind == "f":
-            labeled &= ~np.concatenate([invalid_rows(block) for block in samples.blocks()])
         kept = np.flatnonzero(labeled)
         if not labeled.all():
             samples = SelectedRows(samples, kept)
-        fits = (
-            samples.sparse or np.prod(samples.shape) * samples.dtype.itemsize < _SAMPLES_IN_MEMORY
-        )
+        fits = samples.sparse or samples.dense_bytes < IN_MEMORY_BYTES
         with timed("fit"):
             classifier = self._classifier().fit(samples[:] if fits else samples, labels[kept])
         return Model(classifier, kept)
@@ -110,8 +104,7 @@ class TrainingData:
         # Reading gives a sample its shape, but one or three axes are not known to shift.
         if self.options.image_shape and not self.options.resize:
             shape = parse_shape(self.options.image_shape)
-            is_picture = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-            if not is_picture and "image_shape" in make_classifier(self.method).get_params():
+            if not is_image(shape) and "image_shape" in make_classifier(self.method).get_params():
                 settings.setdefault("image_shape", shape)
         return make_classifier(self.method, **settings)
 

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from distsparse.io import graphs
+from distsparse.io import edges, graphs
 from distsparse.io.samples import invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
@@ -83,7 +83,7 @@ def _key(marker: str, fill: Any, edge: str) -> Line2D:
 def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, str]:
     """The rows that are shown, their places, and the name of the method."""
     n_samples, location = inputs.cube.sizes["sample"], inputs.location("data")
-    is_graph = graphs.is_graph(location)
+    is_graph = edges.is_graph(location)
     if is_graph or not inputs.data["data"].size:
         rows = _choose_rows(n_samples, _POINTS, suspects, seed)
         if is_graph and n_samples <= _LARGEST_GRAPH:

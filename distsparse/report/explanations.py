@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from distsparse.errors import InputError
+from distsparse.features.shapes import is_image
 from distsparse.io.formats.images import resize_arrays
 from distsparse.io.labels import as_text
 from distsparse.io.samples import read_rows
@@ -19,10 +20,6 @@ _EACH_KIND = 3
 _NEGLIGIBLE = 0.005  # Of the largest coefficient.
 # In inches.
 _TEXT_WIDTH, _PICTURE, _CAPTION = 2.0, 0.86, 0.42
-
-
-def is_image(shape: Sequence[int]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
 
 
 def telling_rows(tally: Tally) -> list[int]:

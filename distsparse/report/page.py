@@ -18,12 +18,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from distsparse.errors import InputError
+from distsparse.features.shapes import is_image
 from distsparse.io import stores
 from distsparse.io.files import new_file
 from distsparse.io.names import counted
 from distsparse.report import plots
 from distsparse.report.experiments import experiment_table, plot_experiment
-from distsparse.report.explanations import draw_explanations, is_image, telling_rows
+from distsparse.report.explanations import draw_explanations, telling_rows
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally

@@ -8,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.sparse.csgraph import laplacian
 
 from distsparse.graph import quadratic
-from distsparse.graph.admm import fit_framelet_model
+from distsparse.graph.framelet_models import fit_framelet_model
 from distsparse.graph.framelets import FAMILIES, Framelets
 from distsparse.graph.label_kernel import regress
 from distsparse.graph.labels import Labels

@@ -4,7 +4,8 @@ import xarray as xr
 from zarr.storage import LocalStore
 
 from distsparse.io import stores
-from distsparse.io.cubes import VARIABLES, create_cube, open_cube, summarise_samples
+from distsparse.io.cubes import VARIABLES, create_cube, open_cube
+from distsparse.jobs.summary import summarise_samples
 
 
 def clustering_cube(location, classes, **layout):

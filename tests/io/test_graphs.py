@@ -7,7 +7,8 @@ import scipy.io
 import scipy.sparse
 
 from distsparse import InputError, ReadOptions
-from distsparse.io.graphs import edge_parts, is_graph, open_graph_dataset, read_graph
+from distsparse.io.edges import VertexIndex, edge_parts, is_graph
+from distsparse.io.graphs import open_graph_dataset, read_graph
 from tests.io.opening import ids, labels
 
 EDGES = pd.DataFrame(
@@ -43,7 +44,7 @@ def test_every_form_gives_the_same_symmetric_graph(tmp_path, name):
     np.testing.assert_array_equal(read_graph(tmp_path / name).toarray(), ADJACENCY)
     by_parts = np.zeros((5, 5))
     for part in pickle.loads(pickle.dumps(edge_parts(tmp_path / name))):
-        rows, columns, weights = part.read(np.arange(5))
+        rows, columns, weights = part.read(VertexIndex(np.arange(5)))
         by_parts[rows, columns] = by_parts[columns, rows] = weights
     np.testing.assert_array_equal(by_parts, ADJACENCY)
 

@@ -12,10 +12,10 @@ import pyarrow.csv
 from distsparse.errors import InputError
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, quoted
-from distsparse.io.pipeline import map_ahead
 from distsparse.io.tables.cells import Row, is_blank, to_numbers
 from distsparse.io.tables.preview import Preview
 from distsparse.io.tables.text import WHITESPACE, TextSheet, count_lines
+from distsparse.threads import map_ahead
 
 _BATCH_CELLS = 500_000
 

@@ -20,7 +20,7 @@ from distsparse.graph.partition import Partition
 from distsparse.graph.screening import choose_views, sample_rows
 from distsparse.graph.views import View
 from distsparse.graph.weights import graph_from_points, symmetrize
-from distsparse.io.graphs import EdgePart
+from distsparse.io.edges import EdgePart, VertexIndex
 from distsparse.io.rows import IN_MEMORY_BYTES, Block, Rows, stack
 from distsparse.io.samples import invalid_rows
 from distsparse.jobs.executors import timed
@@ -131,7 +131,7 @@ class SavedEdges:
 
     location: str
 
-    def read(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def read(self, vertices: VertexIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         edges = load_block(self.location).tocoo()
         return edges.row, edges.col, edges.data
 
@@ -156,10 +156,10 @@ class FromEdges:
         return graph.finish()
 
     def _read(self, samples: Partition) -> list[np.ndarray]:
-        ids = load_arrays(f"{self.work}/ids.npz")["ids"]
+        vertices = VertexIndex(load_arrays(f"{self.work}/ids.npz")["ids"])
         pieces = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))]
         for part in self.parts[samples.rank :: samples.n_partitions]:
-            rows, columns, weights = part.read(ids)
+            rows, columns, weights = part.read(vertices)
             pieces.append(
                 (rows.astype(np.int32), columns.astype(np.int32), weights.astype(np.float32))
             )

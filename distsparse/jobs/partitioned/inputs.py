@@ -8,7 +8,7 @@ from scipy import sparse
 
 from distsparse.errors import InputError
 from distsparse.estimators.graph_inputs import encode_labels
-from distsparse.io import graphs
+from distsparse.io import edges, graphs
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
 from distsparse.io.rows import IN_MEMORY_BYTES
@@ -26,10 +26,10 @@ class ClusterInput:
 
     def __init__(self, data: Source, graph: Any, options: ReadOptions) -> None:
         self._options = options
-        self._parts: list[graphs.EdgePart] = []
+        self._parts: list[edges.EdgePart] = []
         self._adjacency: sparse.csr_array | None = None
         self.n_entries = 0
-        if graph is None and (location := location_of(data)) and graphs.is_graph(location):
+        if graph is None and (location := location_of(data)) and edges.is_graph(location):
             self.dataset, self._adjacency = graphs.open_graph_dataset(location, options)
         else:
             self.dataset = open_dataset(data, options, role="cluster")
@@ -54,10 +54,10 @@ class ClusterInput:
         if self.has_graph or self._options.on_invalid == "skip":
             return
         rows = rows_source(self.dataset)
-        if not rows.shared or np.prod(rows.shape) * rows.dtype.itemsize <= IN_MEMORY_BYTES / 8:
+        if not rows.shared or rows.dense_bytes <= IN_MEMORY_BYTES / 8:
             refuse_invalid(self.dataset)
 
-    def share_edges(self, work: str) -> list[graphs.EdgePart] | list[SavedEdges]:
+    def share_edges(self, work: str) -> list[edges.EdgePart] | list[SavedEdges]:
         """The graph in parts that partitions can read, with the ids that they name."""
         save_arrays(f"{work}/ids.npz", {"ids": ids_of(self.dataset)})
         if self._adjacency is None:
@@ -67,10 +67,10 @@ class ClusterInput:
 
     def _open_graph(self, graph: Any) -> None:
         ids = ids_of(self.dataset)
-        parts = graphs.edge_parts(location) if (location := location_of(graph)) else []
+        parts = edges.edge_parts(location) if (location := location_of(graph)) else []
         if len(parts) > 1:
             self._parts = parts
             # Each edge may be listed once, and so stand for two entries.
-            self.n_entries = 2 * len(parts[0].read(ids)[0]) * len(parts)
+            self.n_entries = 2 * len(parts[0].read(edges.VertexIndex(ids))[0]) * len(parts)
         else:
             self._adjacency = graphs.read_graph(graph, ids)

@@ -1,12 +1,9 @@
 """What a clustering keeps in its work folder: graphs, checkpoints, and inputs for workers."""
 
-import io
 import time
-import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -17,26 +14,14 @@ from distsparse.graph.partition import Partition
 from distsparse.graph.progress import SolverState
 from distsparse.io import stores
 from distsparse.io.rows import Block, Rows, stack
+from distsparse.simd import aligned_zeros
 
-_CACHE_LINE = 64
 _MOST_OVERHEAD = 0.05  # The share of a solve's time that may go into its checkpoints.
 
 
 def save_arrays(location: str, arrays: Mapping[str, Any]) -> None:
-    """Write an .npz file that appears whole or not at all."""
-    files, path = stores.filesystem(location)
-    if not stores.is_local(location):
-        np.savez(content := io.BytesIO(), **arrays)
-        files.pipe_file(path, content.getvalue())
-        return
-    partial = Path(f"{path}.{uuid.uuid4().hex}.partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, **arrays)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with stores.whole_file(location) as file:
+        np.savez(file, **arrays)
 
 
 def load_arrays(location: str) -> dict[str, np.ndarray]:
@@ -162,7 +147,6 @@ def _file_name(solve: str) -> str:
 
 def _aligned(array: np.ndarray) -> np.ndarray:
     """A copy that begins on a cache line, as the solvers' own blocks do."""
-    memory = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
-    copy = memory[-memory.ctypes.data % _CACHE_LINE :][: array.nbytes].view(array.dtype)
-    copy[:] = array.ravel()
-    return copy.reshape(array.shape)
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy

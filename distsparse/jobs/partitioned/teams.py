@@ -19,7 +19,7 @@ from distributed.core import Status as WorkerStatus
 
 from distsparse.graph.partition import Partition
 from distsparse.jobs.dask_executor import Opaque
-from distsparse.jobs.executors import POLL_SECONDS, Result, Worker, perform
+from distsparse.jobs.executors import POLL_SECONDS, Result, Worker, perform, task_key
 from distsparse.jobs.job import JobError
 from distsparse.jobs.lease import patience
 from distsparse.jobs.partitioned.planning import crowding, place
@@ -95,7 +95,7 @@ class _Team:
         team, self._start_by = uuid.uuid4().hex, np.inf
         orders = Opaque((team, addresses, program, bounds, self._run.link))
         outcomes = self._gather(name, _serve, addresses, orders)
-        self._run.add_core_seconds(sum(seconds for _, seconds in outcomes))
+        self._run.executor.core_seconds += sum(seconds for _, seconds in outcomes)
         return outcomes[0][0]
 
     def _wait_for_room(self) -> list[Worker]:
@@ -118,7 +118,7 @@ class _Team:
         self, name: str, function: Callable[..., Any], addresses: Sequence[str], *arguments: Any
     ) -> list[Any]:
         """The results of `function(index, *arguments)` on the worker at each address."""
-        group, changed = self._run.key(name), threading.Event()
+        group, changed = task_key(name), threading.Event()
         futures = [
             self._client.submit(
                 function, index, *arguments, key=(group, index), workers=address, priority=_PRIORITY
@@ -186,7 +186,7 @@ def _requesting_threads(run: Run, client: Client, n_threads: int) -> Iterator[No
     """Make an adaptive cluster grow, by a backlog of tasks that no worker can ever run."""
     lacking = n_threads > sum(worker.threads for worker in run.workers())
     requests = range(_REQUESTS_PER_THREAD * n_threads * lacking)
-    keys = run.key("request-workers")
+    keys = task_key("request-workers")
     futures = client.map(int, requests, key=keys, resources={"distsparse-nothing": 1})
     try:
         yield
