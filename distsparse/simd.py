@@ -133,6 +133,21 @@ def gather(_: Any, array: Any, positions: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring `array.flat[offset]` into the cache."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args, ir.IntType(8))
+        for_reading, to_keep, as_data = map(ir.IntType(32), (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, for_reading, to_keep, as_data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a floating-point vector's lanes, whose count is a power of two."""
 

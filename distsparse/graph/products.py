@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from distsparse.compiled import kernel
-from distsparse.simd import gather, load, repeat, splat, store
+from distsparse.simd import gather, load, prefetch, repeat, splat, store
 
 LANES = 16
 BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.
 TILE = 64  # Rows whose sums stay in the first-level cache until they are used.
+
+_CACHED = 2**21  # Values. A larger block is in main memory, where it pays to ask for rows ahead.
+_AHEAD = 128
 
 
 @kernel
@@ -88,6 +91,10 @@ def _rows_of_sixteen(
 ) -> None:
     for row in range(0, TILE, BUNDLE):
         bundle = np.uint32((tile + row) // BUNDLE)
+        if block.size > _CACHED:
+            end = min(starts[bundle + 1] + _AHEAD, len(columns))
+            for at in range(starts[bundle] + _AHEAD, end):
+                prefetch(block, np.int64(columns[np.uint64(at)]) * LANES)
         a = b = c = d = splat(np.float32(0), LANES)
         for at in range(starts[bundle], starts[bundle + 1], BUNDLE):
             a += _term(weights, columns, block, at)

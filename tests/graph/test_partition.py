@@ -138,3 +138,12 @@ def test_a_cancelled_run_resumes_to_the_same_bits(problem, model, n_labels):
             continue
     assert len(steps) == len(set(steps)) > 26
     np.testing.assert_array_equal(resumed.scores, run(Monitor()).scores)
+
+
+def test_a_product_too_large_for_the_cache_is_scipys():
+    random = np.random.default_rng(0)
+    edges = sparse.random_array((140_000, 140_000), density=2e-5, format="csr", rng=random)
+    graph = Graph(Partition.whole(140_000), edges + edges.T)
+    signals, image = random.normal(size=(140_000, 2)), graph.zeros(2)
+    graph.neighbor_sum().apply(graph.pack(signals), image)
+    np.testing.assert_allclose(graph.unpack(image, 2), graph.adjacency @ signals, atol=1e-5)
