@@ -29,21 +29,21 @@ def read_graph(source: Any, ids: np.ndarray | None = None) -> scipy.sparse.csr_a
 
 
 def open_graph_dataset(
-    source: stores.Location, options: ReadOptions = DEFAULT_OPTIONS
+    source: stores.Location, options: ReadOptions = DEFAULT_OPTIONS, *, quiet: bool = False
 ) -> tuple[xr.Dataset, scipy.sparse.csr_array]:
     """A graph's vertices as samples with no features, labelled by --labels, and its adjacency."""
     location = stores.absolute(source)
     request = Request(location, options, "cluster", label_file=formats.read_label_file(options))
     if request.label_file is None:
         raise InputError(f"{location} is a graph. Give its vertices' labels with --labels.")
-    adjacency, names = _read_graph(location, None, name_vertices=True)
+    adjacency, names = _read_graph(location, None, name_vertices=True, quiet=quiet)
     contents = Contents("graph", np.empty((adjacency.shape[0], 0)), ids=names)
     contents.first_id = int(formats.format_of(location) == "MatrixMarket")
-    return as_dataset(contents, request), adjacency
+    return as_dataset(contents, request, quiet=quiet), adjacency
 
 
 def _read_graph(
-    source: Any, ids: np.ndarray | None, *, name_vertices: bool = False
+    source: Any, ids: np.ndarray | None, *, name_vertices: bool = False, quiet: bool = False
 ) -> tuple[scipy.sparse.csr_array, np.ndarray | None]:
     if isinstance(source, str | os.PathLike):
         place = stores.absolute(source)
@@ -79,22 +79,24 @@ def _read_graph(
         )
     check_shape(place, matrix.shape[:1])
     check_weights((matrix.row, matrix.col, matrix.data), place)
-    return _symmetric(matrix, place), ids
+    listed = _greatest_weights(matrix)
+    adjacency = listed.maximum(listed.T)
+    if not quiet:
+        n_edges = counted(scipy.sparse.triu(adjacency, 1).nnz, "edge")
+        note = "\n  Edges listed in one direction were symmetrised" * bool(
+            (adjacency != listed).nnz
+        )
+        logger.info(f"Read {place} (graph): {matrix.shape[0]:,} vertices, {n_edges}{note}")
+    return adjacency, ids
 
 
-def _symmetric(matrix: scipy.sparse.coo_array, place: str) -> scipy.sparse.csr_array:
-    """Of an edge that is listed twice, in either direction, the greater weight is kept."""
+def _greatest_weights(matrix: scipy.sparse.coo_array) -> scipy.sparse.csr_array:
+    """Of an edge that is listed twice, the greater weight is kept."""
     adjacency = scipy.sparse.csr_array(matrix.astype(float, copy=False))
     if adjacency.nnz < matrix.nnz:  # SciPy has added up the repeats.
         edges = pd.DataFrame({"row": matrix.row, "column": matrix.col, "weight": matrix.data})
         adjacency.data[:] = edges.groupby(["row", "column"])["weight"].max().to_numpy()
-    both_ways = adjacency.maximum(adjacency.T)
-    n_edges = scipy.sparse.triu(both_ways, 1).nnz
-    message = f"Read {place} (graph): {matrix.shape[0]:,} vertices, {counted(n_edges, 'edge')}"
-    if (both_ways != adjacency).nnz:
-        message += "\n  Directed, so it was symmetrised: each edge now runs both ways"
-    logger.info(message)
-    return both_ways
+    return adjacency
 
 
 def _counts_from_one(ends: np.ndarray, ids: np.ndarray) -> bool:

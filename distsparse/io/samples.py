@@ -8,7 +8,7 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io.names import listed
 from distsparse.io.options import ReadOptions
-from distsparse.io.rows import ArrayRows, Block, LazyArray, Rows
+from distsparse.io.rows import IN_MEMORY_BYTES, ArrayRows, Block, LazyArray, Rows
 
 
 def rows_source(dataset: xr.Dataset) -> Rows:
@@ -67,6 +67,14 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
         f"{dataset.attrs['source']} has missing or infinite values, first in {where}. "
         "Fill them in, or pass over such samples with --on-invalid skip."
     )
+
+
+def refuse_invalid_if_quick(dataset: xr.Dataset, options: ReadOptions) -> None:
+    """Refuse NaN before a job starts, unless the input is so large that the workers must look."""
+    source = rows_source(dataset)
+    is_quick = not source.shared or source.dense_bytes <= IN_MEMORY_BYTES / 8
+    if is_quick and options.on_invalid == "refuse":
+        refuse_invalid(dataset)
 
 
 def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:

@@ -139,7 +139,6 @@ class ClusterJob(Job):
             check_count("partitions", self.partitions)
             if self.partitions > (most := min(self._size.n_vertices, _MOST_PARTITIONS)):
                 raise InputError(f"partitions must be at most {most}; got {self.partitions}.")
-        self._input.check_values()
         # A cluster does nothing for a graph that stays one task, however long that takes.
         is_shared = (self.partitions or self._size.useful_partitions) > 1
         return is_shared * self._size.n_entries * _CORE_SECONDS_PER_ENTRY

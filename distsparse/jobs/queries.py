@@ -12,7 +12,13 @@ from distsparse.io import stores
 from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
 from distsparse.io.rows import ArrayRows, LazyArray, Rows
-from distsparse.io.samples import ids_of, labels_of, refuse_invalid, rows_source
+from distsparse.io.samples import (
+    ids_of,
+    labels_of,
+    refuse_invalid,
+    refuse_invalid_if_quick,
+    rows_source,
+)
 from distsparse.jobs.job import Source, location_of
 
 logger = logging.getLogger(__name__)
@@ -38,6 +44,7 @@ class Queries:
         self._unread = _unread_table(source, options)
         if self._unread is None:
             self._dataset = open_dataset(source, options, role="queries", like=like)
+            refuse_invalid_if_quick(self._dataset, options)
             self.size = self._dataset.sizes["sample"]
             rows = rows_source(self._dataset)
             self.reader = BlockReader(name, options, like, rows if rows.shared else None)

@@ -117,7 +117,7 @@ def _choose_rows(n_samples: int, count: int, suspects: np.ndarray, seed: int) ->
 def _hops(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     from scipy.sparse.csgraph import shortest_path
 
-    _, adjacency = graphs.open_graph_dataset(inputs.location("data"), inputs.options)
+    _, adjacency = graphs.open_graph_dataset(inputs.location("data"), inputs.options, quiet=True)
     hops = shortest_path(adjacency, unweighted=True, indices=rows)[:, rows]
     return np.nan_to_num(hops, posinf=hops[np.isfinite(hops)].max() + 1)
 

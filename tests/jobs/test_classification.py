@@ -162,12 +162,16 @@ def test_blocks_fit_their_limit_and_last_at_most_a_minute(n_queries, seconds):
     assert size * seconds <= 60
 
 
-def test_nan_is_refused_by_name_or_gets_its_own_status(model, expected, output, blocks_of):
+def test_nan_is_refused_by_name_or_gets_its_own_status(
+    model, expected, output, blocks_of, tmp_path, monkeypatch
+):
     blocks_of(10)
     images = IMAGES.copy()
     images[73, 2, 2] = images[10:20] = np.nan
+    np.save(queries := tmp_path / "queries.npy", images)
+    monkeypatch.setattr("distsparse.io.samples.IN_MEMORY_BYTES", 0)  # Too large to check at first.
     with pytest.raises(InputError, match=r"samples '10', '11'.*--on-invalid skip"):
-        classify(model, images, output)
+        classify(model, queries, output)
     unfinished = open_cube(output, allow_incomplete=True)
     assert set(unfinished["label"].values[unfinished["status"] == Status.NOT_COMPUTED]) == {""}
 
@@ -256,3 +260,14 @@ def test_inputs_model_and_output_on_an_object_store(expected, client, s3_url):
     convert(data_set(IMAGES[::-1]), f"{s3_url}/queries.zarr", overwrite=True)
     with pytest.raises(InputError, match=r"changed input \(queries\)"):
         classify(*job, **SETTINGS)
+
+
+def test_queries_with_a_gap_are_refused_before_the_old_result_is_replaced(tmp_path):
+    samples, output = np.random.default_rng(0).normal(size=(400, 4)), tmp_path / "out"
+    np.savez(train := tmp_path / "train.npz", X=samples[:20], y=np.arange(20) % 2)
+    classify(train, train, output, method="nn")
+    samples[-1, 0] = np.nan
+    np.savetxt(queries := tmp_path / "queries.csv", samples, delimiter=",")
+    with pytest.raises(InputError, match="missing or infinite"):
+        classify(train, queries, output, method="nn", overwrite=True)
+    assert open_cube(output).sizes["sample"] == 20

@@ -14,7 +14,6 @@ from sklearn.neighbors import kneighbors_graph
 from distsparse import FrameletClustering, InputError, Status, cluster
 from distsparse.cli.app import main
 from distsparse.graph.settings import MODELS
-from distsparse.jobs.partitioned import inputs
 from tests.jobs.squares import wait_until
 
 N = 600
@@ -175,7 +174,7 @@ def test_a_job_reads_and_writes_an_object_store(client, s3_url, monkeypatch):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_missing_values_are_refused_by_name(run, tmp_path, monkeypatch, is_large):
-    monkeypatch.setattr(inputs, "IN_MEMORY_BYTES", 0 if is_large else 1e9)
+    monkeypatch.setattr("distsparse.io.samples.IN_MEMORY_BYTES", 0 if is_large else 1e9)
     data = data_set(np.where(np.arange(N)[:, None] == 431, np.inf, POINTS))
     data.assign_coords(sample=IDS.astype(object)).to_zarr(tmp_path / "in.zarr", consolidated=False)
     with pytest.raises(InputError, match="tree-431"):

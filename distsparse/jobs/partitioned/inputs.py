@@ -11,8 +11,7 @@ from distsparse.estimators.graph_inputs import encode_labels
 from distsparse.io import edges, graphs
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
-from distsparse.io.rows import IN_MEMORY_BYTES
-from distsparse.io.samples import ids_of, labels_of, refuse_invalid, rows_source
+from distsparse.io.samples import ids_of, labels_of, refuse_invalid_if_quick
 from distsparse.jobs.job import Source, location_of
 from distsparse.jobs.partitioned.building import SavedEdges
 from distsparse.jobs.partitioned.storage import save_arrays, save_block
@@ -25,7 +24,6 @@ class ClusterInput:
     """
 
     def __init__(self, data: Source, graph: Any, options: ReadOptions) -> None:
-        self._options = options
         self._parts: list[edges.EdgePart] = []
         self._adjacency: sparse.csr_array | None = None
         self.n_entries = 0
@@ -43,19 +41,13 @@ class ClusterInput:
                 f"{self.dataset.attrs['source']} has no numeric features. If its samples are the "
                 "vertices of a graph, give that with --graph."
             )
+        if not self.has_graph:
+            refuse_invalid_if_quick(self.dataset, options)
 
         values, labelled = labels_of(self.dataset)
         assert values is not None
         self.classes, labels = encode_labels(values[labelled], unlabeled=None)
         self.labels = dataclasses.replace(labels, vertex=np.flatnonzero(labelled)[labels.vertex])
-
-    def check_values(self) -> None:
-        """Refuse NaN now where looking is quick. In large inputs, the partitions look."""
-        if self.has_graph or self._options.on_invalid == "skip":
-            return
-        rows = rows_source(self.dataset)
-        if not rows.shared or rows.dense_bytes <= IN_MEMORY_BYTES / 8:
-            refuse_invalid(self.dataset)
 
     def share_edges(self, work: str) -> list[edges.EdgePart] | list[SavedEdges]:
         """The graph in parts that partitions can read, with the ids that they name."""
