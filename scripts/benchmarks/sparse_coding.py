@@ -77,10 +77,14 @@ def main(names):
 
 def compare_sum_and_cores(work):
     work = work._replace(queries=np.tile(work.queries, (3, 1)))
-    with threadpool_limits(1):
-        plain, _ = best_seconds(lambda: sparse_code(*work, n_jobs=1))
-        summed, _ = best_seconds(lambda: sparse_code(*work._replace(sums=[1]), n_jobs=1))
-    two, _ = best_seconds(lambda: sparse_code(*work, n_jobs=2))
+    calls = [
+        lambda: sparse_code(*work, n_jobs=1),
+        lambda: sparse_code(*work._replace(sums=[1]), n_jobs=1),
+        lambda: sparse_code(*work, n_jobs=2),
+    ]
+    with threadpool_limits(1):  # In turns, since the machine's speed drifts.
+        turns = [[best_seconds(call, at_most=1)[0] for call in calls] for _ in range(6)]
+    plain, summed, two = np.min(turns, axis=0)
     print(
         f"D with one sum takes {summed / plain:.2f}× as long; two cores are {plain / two:.2f}× one"
     )
