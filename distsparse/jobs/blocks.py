@@ -28,9 +28,9 @@ _EFFICIENT_BATCH = 256
 def seconds_per_query(profile: Profile, n_atoms: int | None = None) -> float:
     """One core's time for a query, from what is known before the model is loaded."""
     parameters, shape = profile.parameters, profile.layout.shape
-    n_atoms = n_atoms or profile.n_samples * _shifts_per_sample(parameters.get("shifts", 0), shape)
     if parameters.get("occlusion"):
-        return 1e-8 * n_atoms * math.prod(shape)
+        return 1e-8 * (n_atoms or profile.n_samples) * math.prod(shape)
+    n_atoms = n_atoms or profile.n_samples * _shifts_per_sample(parameters.get("shifts", 0), shape)
     components = parameters.get("n_components")
     components = 100 if components == "auto" else components or math.inf
     n_features = int(min(components, math.prod(shape)))
