@@ -1,4 +1,4 @@
-from .coding.solver import Codes as Codes
+from .coding.l1.solver import Codes as Codes
 from .coding.verdicts import Explanation as Explanation
 from .errors import InputError as InputError
 from .estimators.clustering import FrameletClustering as FrameletClustering
@@ -19,14 +19,13 @@ from .estimators.sparse_representation import (
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.reproduction import reproduce as reproduce
 from .io.convert import convert as convert
-from .io.cubes import open_cube as open_cube
 from .io.datasets import open_dataset as open_dataset
 from .io.export import export as export
 from .io.options import ReadOptions as ReadOptions
-from .jobs.classification import classify as classify
-from .jobs.clustering import cluster as cluster
-from .jobs.control import cancel_job as cancel_job
-from .jobs.control import job_status as job_status
+from .jobs.classify.job import classify as classify
+from .jobs.cluster.job import cluster as cluster
+from .jobs.runtime.control import cancel_job as cancel_job
+from .jobs.runtime.control import job_status as job_status
 from .report.embedding import plot_embedding as plot_embedding
 from .report.experiments import experiment_table as experiment_table
 from .report.experiments import plot_experiment as plot_experiment
@@ -37,3 +36,4 @@ from .report.plots import plot_class_errors as plot_class_errors
 from .report.plots import plot_confidence as plot_confidence
 from .report.plots import plot_confusion as plot_confusion
 from .status import Status as Status
+from .stores.cubes import open_cube as open_cube

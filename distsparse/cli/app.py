@@ -11,9 +11,10 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from distsparse.cli import commands
+from distsparse.cli.flags import with_flags
 from distsparse.cli.options import ClusterOptions
 from distsparse.errors import InputError
-from distsparse.jobs.worker_processes import start_template
+from distsparse.jobs.dask.worker_processes import start_template
 
 FAILED = 1
 BAD_INPUT = 2
@@ -59,10 +60,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError:  # cyclopts has printed it.
         return BAD_INPUT
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(with_flags(f"Error: {error}"), file=sys.stderr)
         return BAD_INPUT
     except OSError as error:
-        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        print(
+            with_flags(f"Error: {error}"),
+            *getattr(error, "__notes__", ()),
+            sep="\n",
+            file=sys.stderr,
+        )
         return FAILED
     except KeyboardInterrupt as interrupt:
         print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
@@ -76,4 +82,4 @@ class _StandardError(logging.Handler):
     """Looks standard error up for each line, since a progress bar replaces it while it shows."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        print(with_flags(self.format(record)), file=sys.stderr)

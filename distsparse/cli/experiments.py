@@ -7,9 +7,9 @@ from distsparse.cli.options import RunOptions
 from distsparse.cli.running import run_command
 from distsparse.errors import InputError
 from distsparse.experiments.job import ExperimentJob
-from distsparse.io.cubes import open_cube
 from distsparse.report.experiments import experiment_table
 from distsparse.report.page import write_report
+from distsparse.stores.cubes import open_cube
 
 logger = logging.getLogger(__name__)
 

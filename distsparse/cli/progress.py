@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from distsparse.jobs.progress import repeating
+from distsparse.jobs.runtime.progress import repeating
 
 Snapshots = Callable[[], Mapping[str, Any]]
 

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from distsparse.cli.options import ClusterOptions, RunOptions
 from distsparse.cli.progress import showing
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.names import counted
-from distsparse.jobs.job import Job
-from distsparse.jobs.run import Submission, coordinate, prepare
-from distsparse.jobs.worker_processes import start_template
-from distsparse.threads import thread_count
+from distsparse.jobs.dask.worker_processes import start_template
+from distsparse.jobs.launch import venue_of
+from distsparse.jobs.runtime.coordinator import Submission, coordinate, prepare
+from distsparse.jobs.runtime.job import Job
+from distsparse.kernels.threads import thread_count
+from distsparse.stores import groups
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -40,7 +41,7 @@ def run_command(job: Job, options: RunOptions) -> bool:
         return True
     with _terminating_as_interrupt(), connected(options, submission.core_seconds) as client:
         if options.detach and client is not None:
-            from distsparse.jobs.detach import detach
+            from distsparse.jobs.dask.detaching import detach
 
             detach(submission, client)
             logger.info("Detached. Follow: distsparse status --watch %s", shlex.quote(job.output))
@@ -51,7 +52,7 @@ def run_command(job: Job, options: RunOptions) -> bool:
 
 def show_job(submission: Submission, client: "Client | None") -> None:
     """Run a job from this process, showing its progress."""
-    coordinate(submission, client, watcher=lambda progress: showing(progress.snapshot))
+    coordinate(submission, venue_of(client), watcher=lambda progress: showing(progress.snapshot))
 
 
 @contextmanager
@@ -77,18 +78,18 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
 
     from distributed import performance_report
 
-    from distsparse.jobs import clusters
-    from distsparse.jobs.monitor import page_address
+    from distsparse.jobs.dask import connecting
+    from distsparse.jobs.dask.monitor import page_address
 
     if remote:
-        cluster = clusters.remote_cluster(
+        cluster = connecting.remote_cluster(
             options.scheduler,
             ca_file=options.tls_ca_file,
             cert=options.tls_cert,
             key=options.tls_key,
         )
     else:
-        cluster = clusters.local_cluster(
+        cluster = connecting.local_cluster(
             options.workers, options.threads_per_worker, options.memory_limit
         )
     with cluster as client, ExitStack() as stack:
@@ -102,7 +103,7 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
 
 def print_summary(output: str) -> None:
     """Print the closing summary of a classification or clustering."""
-    summary = (stores.store_attributes(output) or {})["summary"]
+    summary = (groups.store_attributes(output) or {})["summary"]
     statuses = [f"{n:,} {name.replace('_', ' ')}" for name, n in summary["status"].items()]
     classes = [f"{label}: {n:,}" for label, n in summary["classes"].items()]
     if len(classes) > _CLASSES_SHOWN:

@@ -1,1 +1,1 @@
-"""ℓ1 problems: dictionaries, pricing, the active-set solver and class residuals."""
+"""Writing queries as combinations of training samples."""

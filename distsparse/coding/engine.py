@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from distsparse.coding.dictionaries import ArrayDictionary, Dictionary
-from distsparse.coding.occlusion import OcclusionCoder
-from distsparse.coding.shifted import ShiftedDictionary
-from distsparse.coding.solver import Coder
+from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary
+from distsparse.coding.dictionaries.shifted import ShiftedDictionary
+from distsparse.coding.l1.occlusion import OcclusionCoder
+from distsparse.coding.l1.solver import Coder
 from distsparse.coding.verdicts import Explanation, explain_codes
 from distsparse.errors import InputError
-from distsparse.features.blocks import Samples
+from distsparse.samples.types import Samples
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Engine:
         else:
             raise InputError(
                 f"Occlusion needs its {self.held_bytes / 1e9:.1f} GB of atoms in one process's "
-                "memory. Use smaller images (--resize), fewer shifts or more memory."
+                "memory. Use smaller images (`resize`), fewer shifts or more memory."
             )
 
     def explain(

@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from distsparse.coding.dictionaries import ArrayDictionary
+from distsparse.coding.dictionaries.base import ArrayDictionary
 from distsparse.coding.engine import Engine
-from distsparse.coding.solver import Coder
+from distsparse.coding.l1.solver import Coder
 from distsparse.coding.verdicts import explain_codes
 from distsparse.features import mapping
-from distsparse.features.blocks import Samples, dense, read_flat, width_of
 from distsparse.features.mapping import Normalize, Recipe
 from distsparse.features.reduction import moments
+from distsparse.samples.blocks import dense, read_flat, width_of
+from distsparse.samples.types import Samples
 
 _PENALTY, _OTHER_PENALTIES = 0.05, (0.015, 0.2)
 _COMPONENTS, _FEWER_COMPONENTS, _MORE_COMPONENTS = 100, 30, 300

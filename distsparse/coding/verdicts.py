@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distsparse.coding.dictionaries import Dictionary
-from distsparse.coding.solver import Codes
-from distsparse.compiled import kernel
+from distsparse.coding.dictionaries.base import Dictionary
+from distsparse.coding.l1.solver import Codes
+from distsparse.kernels.compiled import kernel
 from distsparse.status import Status
 
 _TIED = 1e-12

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.validation import validate_parameters, validate_samples
-from distsparse.features.blocks import Samples
 from distsparse.features.mapping import FeatureMap
+from distsparse.kernels.threads import blas_threads_for
+from distsparse.samples.types import Samples
 from distsparse.status import Status
-from distsparse.threads import blas_threads_for
 
 
 @dataclass(frozen=True, kw_only=True)

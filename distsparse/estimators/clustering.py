@@ -22,21 +22,21 @@ from distsparse.estimators.graph_inputs import (
     is_labelled,
 )
 from distsparse.estimators.validation import check_count, validate_samples
-from distsparse.features.blocks import Samples
 from distsparse.features.embeddings import check_reduction
-from distsparse.graph.duplicates import distinct_rows
-from distsparse.graph.extension import Embedding
 from distsparse.graph.framelets import Family, masks_of
-from distsparse.graph.labels import Labels
 from distsparse.graph.laplacian import Graph
-from distsparse.graph.partition import Partition
-from distsparse.graph.pipeline import Labelling, label_vertices
-from distsparse.graph.progress import UNWATCHED, Monitor
-from distsparse.graph.screening import choose_views, sample_rows
-from distsparse.graph.settings import MODELS, Settings
-from distsparse.graph.suggestions import suggest
 from distsparse.graph.weights import DEFAULT_NEIGHBORS, graph_from_points
-from distsparse.threads import blas_threads_for
+from distsparse.kernels.threads import blas_threads_for
+from distsparse.labelling.extension import Embedding
+from distsparse.labelling.progress import UNWATCHED, Monitor
+from distsparse.labelling.screening import choose_views, sample_rows
+from distsparse.labelling.settings import MODELS, Settings
+from distsparse.labelling.solve import Labelling, label_vertices
+from distsparse.labelling.suggestions import suggest
+from distsparse.samples.duplicates import distinct_rows
+from distsparse.samples.labels import Labels
+from distsparse.samples.partition import Partition
+from distsparse.samples.types import Samples
 
 logger = logging.getLogger("distsparse")
 

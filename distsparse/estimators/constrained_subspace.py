@@ -5,17 +5,18 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import psutil
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from distsparse.coding.affine_hulls import FORMS, ConstrainedSubspaces
-from distsparse.coding.affine_hulls_tuning import best_row, candidate_kappas, validate
+from distsparse.coding.hulls.subspaces import FORMS, ConstrainedSubspaces
+from distsparse.coding.hulls.tuning import best_row, candidate_kappas, validate
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
-from distsparse.features.blocks import Samples, dense, read_flat, width_of
 from distsparse.features.embeddings import REDUCTIONS, fit_reduction
 from distsparse.features.mapping import FeatureMap, Recipe
+from distsparse.kernels.memory import memory_limit
+from distsparse.samples.blocks import dense, read_flat, width_of
+from distsparse.samples.types import Samples
 
 logger = logging.getLogger(__name__)
 
@@ -168,10 +169,10 @@ def _features(feature_map: FeatureMap, samples: Samples) -> np.ndarray:
 
 def _refuse_too_large(feature_map: FeatureMap, samples: Samples) -> None:
     needed = samples.shape[0] * feature_map.n_features * _BYTES_PER_FEATURE
-    if needed > psutil.virtual_memory().total:
+    if needed > memory_limit():
         raise InputError(
             f"{samples.shape[0]:,} training samples of {feature_map.n_features:,} features need "
-            f"{needed / 1e9:,.0f} GB, more than this machine has. Keep fewer, with --components."
+            f"{needed / 1e9:,.0f} GB, more than this machine has. Keep fewer, with `n_components`."
         )
 
 

@@ -11,7 +11,7 @@ from distsparse.estimators.graph_inputs import check_adjacency
 from distsparse.estimators.validation import check_count
 from distsparse.graph.framelets import Family, Framelets
 from distsparse.graph.laplacian import Graph, column_groups
-from distsparse.graph.partition import Partition
+from distsparse.samples.partition import Partition
 
 
 class GraphFramelet:

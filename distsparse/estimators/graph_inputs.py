@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from distsparse.errors import InputError
-from distsparse.graph.labels import Labels
-from distsparse.graph.partition import Partition
 from distsparse.graph.weights import symmetrize, with_transpose
+from distsparse.samples.labels import Labels
+from distsparse.samples.partition import Partition
 
 _WEIGHTS_RULE = "Weights must be finite and not negative."
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.estimators.validation import as_samples, check_count
-from distsparse.features.blocks import dense, read_flat
-from distsparse.graph import cells
-from distsparse.graph.nearest import TREE_DIMENSIONS, exact_neighbors, ranked, standardized
-from distsparse.graph.partition import Partition
+from distsparse.neighbors import cells
+from distsparse.neighbors.exact import TREE_DIMENSIONS, exact_neighbors, ranked, standardized
+from distsparse.samples.blocks import dense, read_flat
+from distsparse.samples.partition import Partition
 
 logger = logging.getLogger("distsparse")
 

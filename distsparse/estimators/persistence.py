@@ -11,17 +11,19 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import distsparse
-from distsparse.coding.shifted import ShiftedDictionary
+from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
 from distsparse.estimators.methods import METHODS
-from distsparse.features.blocks import Samples, read_flat, row_slices, width_of
 from distsparse.features.eigenmaps import Eigenmap
 from distsparse.features.embeddings import EigenmapFeatures
 from distsparse.features.mapping import FeatureMap, Recipe
-from distsparse.io.rows import IN_MEMORY_BYTES
-from distsparse.io.stores import Location, new_store, open_store, refuse_missing_chunks
-from distsparse.threads import map_in_threads
+from distsparse.kernels.threads import map_in_threads
+from distsparse.samples.blocks import read_flat, row_slices, width_of
+from distsparse.samples.rows import IN_MEMORY_BYTES
+from distsparse.samples.types import Samples
+from distsparse.stores.groups import new_store, open_store, refuse_missing_chunks
+from distsparse.stores.locations import Location
 
 _EVERY_CHUNK: Any = {"write_empty_chunks": True}  # So that a missing one is a sign of damage.
 _EIGENMAP = {

@@ -5,12 +5,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from distsparse.coding.dictionaries import ArrayDictionary
-from distsparse.coding.solver import Coder, Codes
+from distsparse.coding.dictionaries.base import ArrayDictionary
+from distsparse.coding.l1.solver import Coder, Codes
 from distsparse.errors import InputError
 from distsparse.estimators.validation import as_samples
-from distsparse.features.blocks import dense, read_flat
+from distsparse.samples.blocks import dense, read_flat
 
 
 def sparse_code(
@@ -45,7 +46,10 @@ def sparse_code(
     """
     if not (isinstance(penalty, Real) and 0 <= penalty < np.inf):
         raise InputError(f"penalty must be a number of 0 or more; got {penalty!r}.")
-    atoms, queries = _matrix(atoms, "atoms"), _matrix(np.atleast_2d(dense(queries)), "queries")
+    atoms, queries = (
+        _matrix(atoms, "atoms"),
+        _matrix(np.atleast_2d(dense(queries) if sparse.issparse(queries) else queries), "queries"),
+    )
     if atoms.shape[1] != queries.shape[1]:
         raise InputError(
             f"The atoms have {atoms.shape[1]} features and the queries {queries.shape[1]}. "

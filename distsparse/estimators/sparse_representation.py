@@ -6,21 +6,22 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import psutil
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from distsparse.coding import tuning
+from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.engine import Engine
-from distsparse.coding.shifted import ShiftedDictionary
-from distsparse.coding.solver import Codes
+from distsparse.coding.l1.solver import Codes
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier, Training
-from distsparse.features.blocks import Samples, dense, read_flat, width_of
 from distsparse.features.embeddings import REDUCTIONS, fit_reduction
 from distsparse.features.mapping import Recipe
 from distsparse.features.shapes import shifted_shape
 from distsparse.features.shifts import Shifts
+from distsparse.kernels.memory import memory_limit
+from distsparse.samples.blocks import dense, read_flat, width_of
+from distsparse.samples.types import Samples
 
 logger = logging.getLogger(__name__)
 
@@ -274,7 +275,7 @@ class SparseRepresentationClassifier(ResidualClassifier):
             penalty=settings["penalty"],
             sums=None if settings["constraint"] == "none" else np.eye(1, recipe.n_groups)[0],
             occlusion=settings["occlusion"],
-            memory=_MEMORY_SHARE * psutil.virtual_memory().total,
+            memory=_MEMORY_SHARE * memory_limit(),
         )
 
     def _explain(self, queries: Samples) -> Explanation:

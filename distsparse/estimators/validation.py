@@ -11,7 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from distsparse.errors import InputError
-from distsparse.features.blocks import Samples, flat_blocks, width_of
+from distsparse.samples.blocks import flat_blocks, width_of
+from distsparse.samples.types import Samples
 
 _PLACES_NAMED = 5
 

@@ -16,13 +16,13 @@ from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_method
 from distsparse.experiments.trials import Protocol, draw_per_class
 from distsparse.features.embeddings import check_reduction
 from distsparse.features.shapes import shifted_shape
-from distsparse.graph.settings import MODELS
-from distsparse.io import cubes, stores
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import usable
-from distsparse.jobs.job import Source, locate
-from distsparse.jobs.run import run_job
+from distsparse.jobs.launch import run_job
+from distsparse.jobs.runtime.job import Source, locate
+from distsparse.labelling.settings import MODELS
+from distsparse.stores import cubes, locations
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,7 +38,7 @@ _AVAILABLE = {
 
 def evaluate(
     data: Source,
-    output: stores.Location,
+    output: locations.Location,
     *,
     methods: str | Sequence[str] = DEFAULT_METHODS,
     train_per_class: int | Sequence[int] | None = None,
@@ -84,7 +84,7 @@ def evaluate(
     """
     job = EvaluateJob(
         data=locate(data),
-        output=stores.absolute(output),
+        output=locations.absolute(output),
         options=ReadOptions(**reading),
         methods=methods,
         train_per_class=train_per_class,
@@ -157,12 +157,12 @@ class EvaluateJob(ExperimentJob):
         if method not in METHODS or "shifts" not in make_classifier(method).get_params():
             return {}
         sample_shape = self.datasets["data"]["data"].shape[1:]
-        # Signals and volumes shift only if --image-shape says so.
+        # Signals and volumes shift only if `image_shape` says so.
         shape = shifted_shape(sample_shape, None) or (self.options.image_shape and sample_shape)
         if method.startswith("tsrc") and not shape:
             raise InputError(
                 f"{method} shifts images, and these samples have no shape. "
-                "Give --image-shape, or leave the method out."
+                "Give `image_shape`, or leave the method out."
             )
         return {"image_shape": shape or None}
 
@@ -182,6 +182,6 @@ class EvaluateJob(ExperimentJob):
             raise InputError(
                 f"The class {names[counts.argmin()].item()!r} has only {counts.min()} labelled, so "
                 f"training on {sizes[-1]} of each class leaves it no query. Lower "
-                "--train-per-class, or leave that class out of the data."
+                "`train_per_class`, or leave that class out of the data."
             )
         return sizes

@@ -14,15 +14,15 @@ import zarr
 from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
 from distsparse.experiments.trials import Data, Protocol, Trial
-from distsparse.io import stores
 from distsparse.io.convert import convert
-from distsparse.io.cubes import Cube, Region
 from distsparse.io.datasets import open_dataset
-from distsparse.io.rows import IN_MEMORY_BYTES
 from distsparse.io.samples import labels_of, rows_source
-from distsparse.jobs.job import Job
-from distsparse.jobs.run import Run
+from distsparse.jobs.runtime.job import Job
+from distsparse.jobs.runtime.run import Run
+from distsparse.samples.rows import IN_MEMORY_BYTES
 from distsparse.status import Status
+from distsparse.stores import groups
+from distsparse.stores.cubes import Cube, Region
 
 MOST_ROUNDS = 100_000
 _SECONDS_PER_METHOD = 0.5
@@ -79,7 +79,7 @@ class ExperimentJob(Job):
             for _ in run.map("trial", run_trial, pending, protocol, data, self.seed, cube):
                 run.link.advance()
         run.link.check()
-        group = zarr.open_group(stores.zarr_store(self.output), mode="r+", use_consolidated=False)
+        group = zarr.open_group(groups.zarr_store(self.output), mode="r+", use_consolidated=False)
         for name, variable in self.extras().items():
             values, dimensions = variable.to_numpy(), list(map(str, variable.dims))
             values = values.astype("T") if values.dtype.kind == "U" else values

@@ -16,10 +16,10 @@ from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.reduction import Reduction
 from distsparse.experiments import discriminants
 from distsparse.experiments.trials import Trial
-from distsparse.features.blocks import read_flat
-from distsparse.graph.partition import Partition
-from distsparse.graph.views import plain_view
+from distsparse.features.views import plain_view
 from distsparse.graph.weights import graph_from_points
+from distsparse.samples.blocks import read_flat
+from distsparse.samples.partition import Partition
 
 _BASELINE_FOLDS = 3
 

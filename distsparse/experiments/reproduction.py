@@ -12,9 +12,9 @@ from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
 from distsparse.experiments import papers
 from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods
-from distsparse.io import cubes, stores
 from distsparse.io.datasets import open_dataset, sample_dimensions
-from distsparse.jobs.run import run_job
+from distsparse.jobs.launch import run_job
+from distsparse.stores import cubes, locations
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def reproduce(
     name: str,
-    output: stores.Location,
+    output: locations.Location,
     *,
     rounds: int | None = None,
     methods: str | Sequence[str] | None = None,
@@ -51,7 +51,7 @@ def reproduce(
     """
     job = ReproduceJob(
         name=name,
-        output=stores.absolute(output),
+        output=locations.absolute(output),
         rounds=rounds,
         methods=methods,
         queries_per_class=queries_per_class,
@@ -85,7 +85,7 @@ class ReproduceJob(ExperimentJob):
         if self.queries_per_class is not None:
             check_count("queries_per_class", self.queries_per_class)
             if experiment.axis not in ("train_per_class", "components"):
-                raise InputError(f"{self.name} labels all its samples: omit --queries-per-class.")
+                raise InputError(f"{self.name} labels all its samples: omit `queries_per_class`.")
             draw = partial(experiment.draw, n_test=self.queries_per_class)
             experiment = replace(experiment, draw=draw)
         return experiment

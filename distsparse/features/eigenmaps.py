@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from distsparse.features.blocks import row_slices
+from distsparse.samples.blocks import row_slices
 
 _LEAST_WEIGHT = 1e-6  # An outlier's weights must not vanish.
 _LEAST_EIGENVALUE = 0.25  # The extension divides by the random walk's, which may be 0.

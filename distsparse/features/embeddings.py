@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.errors import InputError
-from distsparse.features.blocks import Samples, dense, read_flat, row_slices, width_of
 from distsparse.features.eigenmaps import Eigenmap, fit_eigenmap
 from distsparse.features.mapping import (
     FeatureMap,
@@ -23,6 +22,8 @@ from distsparse.features.mapping import (
     standard_gains,
 )
 from distsparse.features.reduction import Blocks, moments, principal_components
+from distsparse.samples.blocks import dense, read_flat, row_slices, width_of
+from distsparse.samples.types import Samples
 
 REDUCTIONS = ("pca", "mds", "eigenmaps", "rs")
 RHO = 4.0  # For two equal classes, that adds the outer product of their means' difference.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distsparse.compiled import kernel
+from distsparse.kernels.compiled import kernel
 
 _LEVELS = 1024
 _SPREAD = 0.18  # Of the frame. Ink with this standard deviation fills it, with a margin.

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from distsparse.features import images
-from distsparse.features.blocks import Samples, dense, flat_blocks, width_of
 from distsparse.features.reduction import (
     Blocks,
     Components,
@@ -16,6 +15,8 @@ from distsparse.features.reduction import (
     principal_components,
 )
 from distsparse.features.shifts import Shifts
+from distsparse.samples.blocks import dense, flat_blocks, width_of
+from distsparse.samples.types import Samples
 
 # "lift" centres, scales to unit mean square length, appends a constant and scales each row to unit
 # length. That puts the samples on a sphere, so none lies inside the others' hull, where every

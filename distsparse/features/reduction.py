@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from distsparse.features.blocks import dense
+from distsparse.samples.blocks import dense
 
 Blocks = Callable[[], Iterable[Any]]  # Each call starts a pass over dense or sparse blocks.
 

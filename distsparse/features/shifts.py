@@ -39,7 +39,7 @@ class Shifts:
             if any(given):
                 raise InputError(
                     "Shifts need signals, images or volumes, and these samples are flat rows. "
-                    "Give their shape with image_shape (--image-shape), or use no shifts."
+                    "Give their shape with `image_shape`, or use no shifts."
                 )
             return cls((), np.zeros((1, 0), np.int64))
         if each is not None and len(each) != len(shape):

@@ -1,1 +1,1 @@
-"""Neighbours, weights, framelets, and the models that complete a labelling."""
+"""Weights, components, Laplacians and framelets."""

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from distsparse.graph.nearest import closest
-from distsparse.graph.partition import Partition
+from distsparse.neighbors.exact import closest
+from distsparse.samples.partition import Partition
 
 _DELEGATES = 4096  # About this many points stand for all components when links are sought.
 

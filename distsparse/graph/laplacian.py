@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from distsparse.compiled import kernel
-from distsparse.graph.partition import Halo, Partition
 from distsparse.graph.products import BUNDLE, LANES, TILE, multiply
-from distsparse.simd import aligned_zeros
-from distsparse.threads import spans
+from distsparse.kernels.compiled import kernel
+from distsparse.kernels.simd import aligned_zeros
+from distsparse.kernels.threads import spans
+from distsparse.samples.partition import Halo, Partition
 
 _NEIGHBOURHOOD = 512  # Rows that are adjacent both in the graph and in memory.
 _NO_BLOCKS = np.zeros((0, 1, 1), np.float32)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, sparse
 
-from distsparse.compiled import kernel
 from distsparse.errors import InputError
-from distsparse.graph.cells import fit_cells
-from distsparse.graph.nearest import closest
-from distsparse.graph.partition import Partition
+from distsparse.kernels.compiled import kernel
+from distsparse.neighbors.cells import fit_cells
+from distsparse.neighbors.exact import closest
+from distsparse.samples.partition import Partition
 
 _MOST_CELLS = 1024
 _POINTS_PER_CENTRE = 32

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from distsparse.compiled import kernel
-from distsparse.simd import gather, load, prefetch, repeat, splat, store
+from distsparse.kernels.compiled import kernel
+from distsparse.kernels.simd import gather, load, prefetch, repeat, splat, store
 
 LANES = 16
 BUNDLE = 4  # Rows that are summed together, so that no addition waits for the one before.

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from distsparse.compiled import kernel
-from distsparse.graph.cells import Neighbors, search
 from distsparse.graph.components import bridges
-from distsparse.graph.partition import Partition
-from distsparse.simd import load, splat, store, total
-from distsparse.threads import map_in_threads, spans
+from distsparse.kernels.compiled import kernel
+from distsparse.kernels.simd import load, splat, store, total
+from distsparse.kernels.threads import map_in_threads, spans
+from distsparse.neighbors.cells import Neighbors, search
+from distsparse.samples.partition import Partition
 
 DEFAULT_NEIGHBORS = {"auto": 20, "gaussian": 10}
 _RIDGE = 0.1

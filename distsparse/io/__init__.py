@@ -1,1 +1,1 @@
-"""Users' files as data sets, and the zarr stores with their schemas."""
+"""Users' files as data sets, and results as users' files."""

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from distsparse.io import rows
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.samples import rows
 
 Role = Literal["train", "queries", "cluster", "data"]
 
@@ -50,7 +50,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class LabelFile:
-    """The file that --labels names. Without ids, its labels are in the samples' order."""
+    """The file that `labels` names. Without ids, its labels are in the samples' order."""
 
     location: str
     labels: np.ndarray

@@ -12,25 +12,26 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
-from distsparse.io import rows, stores
 from distsparse.io.datasets import open_dataset, sample_dimensions
 from distsparse.io.formats.zarr_stores import CSR_ARRAYS, ZarrRows
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
+from distsparse.samples import rows
+from distsparse.stores import groups, locations
 
 _VECTOR_CHUNK = 2**18
 _SPARSE_CHUNK = 2**20
 
 
 def convert(
-    source: Any, output: stores.Location, *, overwrite: bool = False, **reading: Any
+    source: Any, output: locations.Location, *, overwrite: bool = False, **reading: Any
 ) -> int:
     """Copy a file, folder or data set into a zarr store from which workers read their own blocks.
 
     `reading` takes the fields of `ReadOptions`. Returns the number of samples.
     """
-    options, output = ReadOptions(**reading), stores.absolute(output)
-    with stores.new_store(output, "dataset", overwrite=overwrite) as group:
+    options, output = ReadOptions(**reading), locations.absolute(output)
+    with groups.new_store(output, "dataset", overwrite=overwrite) as group:
         writer = _DataWriter(group, output)
         # A stream goes straight into the store, unless its samples are to be reshaped first.
         collect = rows.collect if options.image_shape or options.resize else writer.write_dense
@@ -64,6 +65,8 @@ class _DataWriter:
         return ZarrRows(data.array, self.location)
 
     def write_sparse(self, samples: rows.Rows) -> None:
+        from scipy.sparse import csr_array
+
         def vector(name: str, dimension: str, dtype: Any) -> _Appender:
             return _Appender(self.group, name, (dimension,), np.empty(0, dtype), _SPARSE_CHUNK)
 
@@ -74,7 +77,7 @@ class _DataWriter:
         ):
             pointers.append(np.zeros(1))
             n_entries = np.int64(0)
-            for block in self._checked(samples.blocks()):
+            for block in map(csr_array, self._checked(samples.blocks())):
                 values.append(block.data)
                 indices.append(block.indices)
                 pointers.append(block.indptr[1:] + n_entries)

@@ -15,7 +15,7 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.features.shapes import is_image
-from distsparse.io import formats, rows, stores
+from distsparse.io import formats
 from distsparse.io.contents import Contents, Layout, Request, Role
 from distsparse.io.fingerprints import fingerprint
 from distsparse.io.formats.memory import read_object
@@ -25,6 +25,8 @@ from distsparse.io.names import counted, quoted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.io.samples import is_sparse, labels_of
 from distsparse.io.shaping import describe_shape, shape_samples
+from distsparse.samples import rows
+from distsparse.stores import locations
 
 __all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset"]
 
@@ -61,7 +63,7 @@ def open_dataset(
     """
     on_disk = isinstance(source, str | os.PathLike)
     request = Request(
-        stores.absolute(source) if on_disk else f"the given {type(source).__name__}",
+        locations.absolute(source) if on_disk else f"the given {type(source).__name__}",
         options,
         role,
         layout(like) if isinstance(like, xr.Dataset) else like,
@@ -178,5 +180,5 @@ def _check_contents(contents: Contents, request: Request) -> None:
         if len(longest) > MAX_TEXT_LENGTH:
             raise InputError(
                 f"{place} has an id of {len(longest):,} characters, {quoted(longest)}; the limit "
-                f"is {MAX_TEXT_LENGTH:,}. Name the ids with --id-column, or give it none."
+                f"is {MAX_TEXT_LENGTH:,}. Name the ids with `id_column`, or give it none."
             )

@@ -13,7 +13,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from distsparse.errors import InputError
-from distsparse.io import formats, stores
+from distsparse.io import formats
 from distsparse.io.contents import Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.formats import parquet, sparse_text
@@ -21,12 +21,13 @@ from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, letters_of, listed, quoted
 from distsparse.io.options import ReadOptions
-from distsparse.io.rows import stack
 from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import is_number
 from distsparse.io.tables.preview import preview_table
 from distsparse.io.tables.reading import to_ids
 from distsparse.io.tables.text import TextSheet
+from distsparse.samples.rows import stack
+from distsparse.stores import locations
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -98,11 +99,11 @@ class EdgePart:
         return edges
 
 
-def edge_parts(source: stores.Location) -> list[EdgePart]:
-    location = stores.absolute(source)
+def edge_parts(source: locations.Location) -> list[EdgePart]:
+    location = locations.absolute(source)
     if formats.format_of(location) == "Parquet":
         return [EdgePart(group.location, group) for group in parquet.row_groups(location)]
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     if not files.isdir(path):
         return [EdgePart(location)]
     names = [name for name in list_files(location) if suffix_of(name) in (*_TEXT_SUFFIXES, ".npy")]
@@ -116,7 +117,7 @@ def is_graph(source: Any) -> bool:
     """Whether the input is a graph alone: a square sparse matrix, or an edge list by its names."""
     if not isinstance(source, str | os.PathLike):
         return False
-    location = stores.absolute(source)
+    location = locations.absolute(source)
     name = formats.format_of(location)
     with reading(location, name):
         if name == "MatrixMarket":

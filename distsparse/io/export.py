@@ -16,9 +16,9 @@ import pyarrow.csv
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io import cubes, stores
 from distsparse.io.files import new_file
-from distsparse.threads import map_ahead
+from distsparse.kernels.threads import map_ahead
+from distsparse.stores import cubes, groups, locations
 
 _SLAB_CELLS = 2_000_000
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -28,17 +28,17 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PARQUET_MARK = "written by distsparse export"
 
 
-def export(cube: stores.Location, output: stores.Location, *, overwrite: bool = False) -> int:
+def export(cube: locations.Location, output: locations.Location, *, overwrite: bool = False) -> int:
     """Write a finished cube as .csv, .tsv or .parquet, and return the number of rows.
 
     There is one row per sample, in input order, with `sample` and `label` first; an experiment
     gives one row per round. An existing file is replaced only if it is an earlier export.
     """
-    suffix = PurePosixPath(stores.absolute(output)).suffix.lower()
+    suffix = PurePosixPath(locations.absolute(output)).suffix.lower()
     if suffix not in (*_DELIMITERS, ".parquet"):
         raise InputError(f"Cannot export to {output}: the name must end in .csv, .tsv or .parquet.")
     dataset = cubes.open_cube(cube)
-    is_experiment = dataset.attrs[stores.KIND] == "experiment"
+    is_experiment = dataset.attrs[groups.KIND] == "experiment"
     slabs = iter([_experiment_table(dataset)]) if is_experiment else _sample_slabs(dataset)
     first = next(slabs)
     slabs = itertools.chain([first], slabs)
@@ -56,7 +56,7 @@ def export(cube: stores.Location, output: stores.Location, *, overwrite: bool = 
 
 def _sample_slabs(cube: xr.Dataset) -> Iterator[pa.Table]:
     per_sample = [str(name) for name in cube.data_vars if cube[name].dims[:1] == ("sample",)]
-    order = list(cubes.VARIABLES[cube.attrs[stores.KIND]])
+    order = list(cubes.VARIABLES[cube.attrs[groups.KIND]])
     rank = {name: position for position, name in enumerate(order)}
     per_sample.sort(key=lambda name: (cube[name].ndim > 1, rank.get(name, len(rank)), name))
     names = ["sample", *per_sample]

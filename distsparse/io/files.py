@@ -13,7 +13,7 @@ from typing import IO, Any
 from fsspec.spec import AbstractBufferedFile
 
 from distsparse.errors import InputError
-from distsparse.io import stores
+from distsparse.stores import locations
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 _READ_AHEAD = 2**22
@@ -36,7 +36,7 @@ def open_file(location: str) -> IO[bytes]:
     compression = compression_of(location)
     if "://" not in location and not compression:
         return open(location, "rb")  # noqa: PTH123 - pathlib adds a tenth to a small image.
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     # The usual read-ahead of 50 MB would dwarf the blocks that workers ask for.
     file = files.open(path, "rb", block_size=_READ_AHEAD, compression=compression)
     # fsspec's own files cannot limit the length of a line.
@@ -45,14 +45,14 @@ def open_file(location: str) -> IO[bytes]:
 
 def list_files(folder: str) -> list[str]:
     """The files below `folder`, relative to it, with "2" before "10". Hidden ones are left out."""
-    if stores.is_local(folder):
+    if locations.is_local(folder):
         names = []
         for parent, children, file_names in os.walk(folder, followlinks=True):
             children[:] = filter(_is_content, children)
             prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
             names += [prefix + name for name in file_names if _is_content(name)]
     else:
-        files, path = stores.filesystem(folder)
+        files, path = locations.filesystem(folder)
         names = [name[len(path) :].lstrip("/") for name in files.find(path)]
         names = [name for name in names if name and all(map(_is_content, name.split("/")))]
     return sorted(names, key=lambda name: (_DIGITS.sub(_padded, name), name))
@@ -95,13 +95,15 @@ def reading(place: str, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def new_file(location: stores.Location, mark: bytes, *, overwrite: bool = False) -> Iterator[Any]:
+def new_file(
+    location: locations.Location, mark: bytes, *, overwrite: bool = False
+) -> Iterator[Any]:
     """Yield a binary file that appears at `location` only if the block ends well.
 
     It replaces an earlier output of its kind, which has `mark` near one end, but no other file.
     """
-    location = stores.absolute(location)
-    files, path = stores.filesystem(location)
+    location = locations.absolute(location)
+    files, path = locations.filesystem(location)
     if files.isdir(path):
         raise InputError(f"{location} is a folder. Name a file to write.")
     if not overwrite and files.exists(path) and (size := files.size(path)):
@@ -110,16 +112,16 @@ def new_file(location: stores.Location, mark: bytes, *, overwrite: bool = False)
         if not any(mark in end for end in ends):
             raise InputError(
                 f"{location} exists and was not written by this command. Choose another output, "
-                "or replace it with --overwrite."
+                "or replace it with `overwrite=True`."
             )
     draft = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-    if stores.is_local(location):
+    if locations.is_local(location):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     try:
         with files.open(draft, "wb") as file:
             yield file
         # `mv` would read a name such as `out[1].csv` as a pattern.
-        (os.replace if stores.is_local(location) else files.cp_file)(draft, path)
+        (os.replace if locations.is_local(location) else files.cp_file)(draft, path)
     finally:
         if files.exists(draft):
             files.rm_file(draft)

@@ -12,9 +12,10 @@ import pandas as pd
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io import formats, stores
+from distsparse.io import formats
 from distsparse.io.formats.memory import variable_rows
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.stores import locations
 
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
 
@@ -24,17 +25,17 @@ def fingerprint(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> str:
     digest = hashlib.sha256()
     for part in (source, options.labels) if options.labels else (source,):
         on_disk = isinstance(part, str | os.PathLike)
-        for content in _versions(stores.absolute(part)) if on_disk else _values(part):
+        for content in _versions(locations.absolute(part)) if on_disk else _values(part):
             digest.update(content)
     return digest.hexdigest()[:32]
 
 
 def _versions(location: str) -> Iterator[bytes]:
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     if not files.exists(path):
         raise InputError(f"{location} does not exist.")
     members = formats.files_read(location)
-    if stores.is_local(location):
+    if locations.is_local(location):
         for member in members:
             status = Path(member).stat()
             yield repr((member, status.st_size, status.st_mtime_ns)).encode()

@@ -10,7 +10,7 @@ import scipy.sparse
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io import formats, stores
+from distsparse.io import formats
 from distsparse.io.contents import Contents, Request
 from distsparse.io.datasets import as_dataset
 from distsparse.io.edges import VertexIndex, check_weights, edge_parts, load_matrix
@@ -19,6 +19,7 @@ from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape
 from distsparse.io.names import counted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.stores import locations
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +30,13 @@ def read_graph(source: Any, ids: np.ndarray | None = None) -> scipy.sparse.csr_a
 
 
 def open_graph_dataset(
-    source: stores.Location, options: ReadOptions = DEFAULT_OPTIONS, *, quiet: bool = False
+    source: locations.Location, options: ReadOptions = DEFAULT_OPTIONS, *, quiet: bool = False
 ) -> tuple[xr.Dataset, scipy.sparse.csr_array]:
-    """A graph's vertices as samples with no features, labelled by --labels, and its adjacency."""
-    location = stores.absolute(source)
+    """A graph's vertices as samples with no features, labelled by `labels`, and its adjacency."""
+    location = locations.absolute(source)
     request = Request(location, options, "cluster", label_file=formats.read_label_file(options))
     if request.label_file is None:
-        raise InputError(f"{location} is a graph. Give its vertices' labels with --labels.")
+        raise InputError(f"{location} is a graph. Give its vertices' labels with `labels`.")
     adjacency, names = _read_graph(location, None, name_vertices=True, quiet=quiet)
     contents = Contents("graph", np.empty((adjacency.shape[0], 0)), ids=names)
     contents.first_id = int(formats.format_of(location) == "MatrixMarket")
@@ -46,7 +47,7 @@ def _read_graph(
     source: Any, ids: np.ndarray | None, *, name_vertices: bool = False, quiet: bool = False
 ) -> tuple[scipy.sparse.csr_array, np.ndarray | None]:
     if isinstance(source, str | os.PathLike):
-        place = stores.absolute(source)
+        place = locations.absolute(source)
         with reading(place, "a graph"):
             matrix = load_matrix(place, None if ids is None else len(ids))
     else:

@@ -52,8 +52,8 @@ def settle_labels(contents: Contents, request: Request) -> None:
     if contents.labels is None or contents.labeled is None or not contents.labeled.any():
         if request.role in ("train", "cluster"):
             raise InputError(
-                f"{place} has no labels. Name their column with --label-column, or a file of "
-                "ids and labels with --labels."
+                f"{place} has no labels. Name their column with `label_column`, or a file of "
+                "ids and labels with `labels`."
             )
         contents.labels = contents.labeled = None
         return
@@ -112,7 +112,7 @@ def _typed_classes(values: np.ndarray, texts: np.ndarray, given: np.ndarray) -> 
 
 
 def _refuse_too_many(values: np.ndarray, n_samples: int, place: str) -> None:
-    advice = "If those are ids or measurements, name the right column with --label-column."
+    advice = "If those are ids or measurements, name the right column with `label_column`."
     if len(values) > MAX_CLASSES:
         raise InputError(
             f"{place} has {len(values):,} classes; the limit is {MAX_CLASSES:,}. {advice}"
@@ -136,8 +136,8 @@ def _refuse_marks_of_no_label(classes: list[Any], place: str) -> None:
         if folded(name) in _MARKS_OF_NO_LABEL:
             raise InputError(
                 f"{place} has no empty label, but has the class {quoted(name)}. If that marks "
-                f"the unlabelled samples, give --unlabeled={quoted(name)}. If it is a class like "
-                "the others, give --unlabeled none."
+                f"the unlabelled samples, give `unlabeled={quoted(name)}`. If it is a class like "
+                "the others, give `unlabeled='none'`."
             )
 
 
@@ -148,7 +148,7 @@ def _refuse_respellings(classes: list[Any], place: str) -> None:
         if (first := first_spelling.setdefault(folded(name).rstrip("."), name)) != name:
             raise InputError(
                 f"{place} has the labels {quoted(first)} and {quoted(name)}, which look like one "
-                "class. Spell them alike or, if they are two, give --unlabeled none."
+                "class. Spell them alike or, if they are two, give `unlabeled='none'`."
             )
 
 
@@ -177,7 +177,7 @@ def _join(contents: Contents, file: LabelFile, source: str) -> None:
     if not matched.any():
         raise InputError(
             f"No id in {file.location} ({listed(keys, 3)}) is among those of {source} "
-            f"({listed(ids, 3)}). Ids are compared as text; --id-column and --samples-in say "
+            f"({listed(ids, 3)}). Ids are compared as text; `id_column` and `samples_in` say "
             "where they are."
         )
     contents.labels, contents.labeled = file.labels[pairs.index[positions]], matched
@@ -212,7 +212,7 @@ def _row_numbers(contents: Contents, keys: pd.Index, place: str) -> list[str]:
         raise InputError(
             f"The samples have no ids, so the ids in {place} must be row numbers from {ids[0]} "
             f"to {ids[-1]}, but it has {listed(strangers)}. Name the samples' ids with "
-            "--id-column."
+            "`id_column`."
         )
     contents.notes.append(f"Ids are row numbers from {contents.first_id}")
     return ids

@@ -56,7 +56,7 @@ class ReadOptions:
     id_column: str | None = None
     ignore_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
     samples_in: Literal["rows", "columns"] | None = None
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    header: Annotated[bool | None, Parameter(negative=None, negative_bool="no-")] = None
     decimal: Literal["point", "comma"] | None = None
     labels: str | None = None
     unlabeled: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
@@ -74,9 +74,9 @@ class ReadOptions:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 allowed = " or ".join(choice for choice in choices if choice)
-                raise InputError(f"--{name.replace('_', '-')} must be {allowed}, not {value!r}.")
+                raise InputError(f"`{name}` must be {allowed}, not {value!r}.")
         if self.resize and len(parse_shape(self.resize)) != 2:
-            raise InputError(f"--resize takes a height and a width, as in 32x32: {self.resize}.")
+            raise InputError(f"`resize` takes a height and a width, as in 32x32: {self.resize}.")
 
 
 def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:

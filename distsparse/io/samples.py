@@ -8,7 +8,8 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io.names import listed
 from distsparse.io.options import ReadOptions
-from distsparse.io.rows import IN_MEMORY_BYTES, ArrayRows, Block, LazyArray, Rows
+from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows
+from distsparse.samples.types import Block
 
 
 def rows_source(dataset: xr.Dataset) -> Rows:
@@ -65,7 +66,7 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
         where += f" and the features {listed(columns)} (counted from 0)"
     raise InputError(
         f"{dataset.attrs['source']} has missing or infinite values, first in {where}. "
-        "Fill them in, or pass over such samples with --on-invalid skip."
+        "Fill them in, or pass over such samples with `on_invalid='skip'`."
     )
 
 
@@ -91,7 +92,7 @@ def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
     dense = isinstance(block, np.ndarray)
     if block.dtype.kind != "f" or (finite := np.isfinite(block if dense else block.data)).all():
         return np.empty(0, int), np.empty(0, int)
-    if dense:
+    if isinstance(block, np.ndarray):
         rows, columns = np.nonzero(~finite.reshape(len(block), -1))
         return rows, columns
     positions = np.flatnonzero(~finite)

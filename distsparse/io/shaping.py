@@ -12,7 +12,8 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.names import folded, listed
 from distsparse.io.options import parse_shape
-from distsparse.io.rows import Block, as_rows, map_rows
+from distsparse.samples.rows import as_rows, map_rows
+from distsparse.samples.types import Block
 
 
 def shape_samples(contents: Contents, request: Request) -> None:
@@ -31,7 +32,7 @@ def shape_samples(contents: Contents, request: Request) -> None:
     if size := options.resize or (like and like.resize):
         _resize(contents, parse_shape(size), request.location)
     if like and contents.data.shape[1:] != tuple(like.shape):
-        advice = " --resize brings images to one size." if len(like.shape) > 1 else ""
+        advice = " `resize` brings images to one size." if len(like.shape) > 1 else ""
         raise InputError(
             f"The samples of {request.location} have {describe_shape(contents.data.shape[1:])}, "
             f"but the training samples have {describe_shape(like.shape)}.{advice}"
@@ -57,7 +58,7 @@ def refuse_missing_columns(place: str, wanted: Sequence[str], found: Sequence[in
     if missing := [name for name, position in zip(wanted, found, strict=True) if position is None]:
         raise InputError(
             f"{place} lacks columns that the training data has: {listed(missing)}. Columns are "
-            "matched by name; add them, or leave them out of both with --ignore-columns."
+            "matched by name; add them, or leave them out of both with `ignore_columns`."
         )
 
 
@@ -86,7 +87,7 @@ def _unflatten(contents: Contents, shape: tuple[int, ...], request: Request) -> 
     n_channels, rest = divmod(n_values, math.prod(shape))
     if rest or not 1 <= n_channels <= 4:
         raise InputError(
-            f"--image-shape {request.options.image_shape} needs {math.prod(shape):,} values per "
+            f"`image_shape='{request.options.image_shape}'` needs {math.prod(shape):,} values per "
             f"sample, but {request.location} has {n_values:,}."
         )
     if n_channels > 1:
@@ -108,8 +109,8 @@ def _resize(contents: Contents, size: tuple[int, ...], place: str) -> None:
     shape = contents.data.shape[1:]
     if len(shape) not in (2, 3):
         raise InputError(
-            f"--resize needs images, but the samples of {place} have {describe_shape(shape)}. "
-            "If those are flat images, give their size with --image-shape."
+            f"`resize` needs images, but the samples of {place} have {describe_shape(shape)}. "
+            "If those are flat images, give their size with `image_shape`."
         )
     if shape[:2] != size:
         check_image_size(place, (*size, *shape[2:]))

@@ -1,1 +1,1 @@
-"""Everything that runs on Dask: planning, blocks, shards, partitions, resuming, monitoring."""
+"""Batch jobs, which run on threads or on Dask."""

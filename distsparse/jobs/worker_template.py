@@ -8,9 +8,9 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command that s
 gc.disable()
 for module in (
     "dask.array",
-    "distsparse.jobs.classification",
-    "distsparse.jobs.clustering",
-    "distsparse.jobs.partitioned.teams",
+    "distsparse.jobs.classify.job",
+    "distsparse.jobs.cluster.job",
+    "distsparse.jobs.dask.teams",
 ):
     importlib.import_module(module)
 # Numba would otherwise do this in each worker, before it loads the first kernel.

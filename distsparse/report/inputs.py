@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io import cubes, stores
 from distsparse.io.datasets import Layout, fingerprint, layout, open_dataset
 from distsparse.io.labels import as_text
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import read_rows
+from distsparse.stores import cubes, groups
 
 
 class Inputs:
@@ -40,7 +40,7 @@ class Inputs:
     @cached_property
     def training(self) -> "StoredTraining | FileTraining":
         location = self.location("train")
-        if stores.store_kind(location) == "model":
+        if groups.store_kind(location) == "model":
             return StoredTraining(location)
         return FileTraining(open_dataset(location, self.options, role="train", quiet=True))
 
@@ -55,7 +55,7 @@ class Inputs:
         if not (source and self.cube.attrs.get("model")):
             return None
         location = cubes.model_location(source)
-        model = (stores.store_attributes(location) or {}).get("model", {})
+        model = (groups.store_attributes(location) or {}).get("model", {})
         if not model.get("parameters", {}).get("occlusion"):
             return None
         from distsparse.estimators.persistence import load_model
@@ -81,9 +81,9 @@ class StoredTraining:
     """The samples in a model store, by their row in the input that it was fitted to."""
 
     def __init__(self, location: str) -> None:
-        from distsparse.jobs.training import read_profile
+        from distsparse.jobs.classify.training import read_profile
 
-        self.group: Any = stores.open_store(location, "model")
+        self.group: Any = groups.open_store(location, "model")
         self.layout: Layout = read_profile(location).layout
 
     def _positions(self, rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,6 @@ from matplotlib.figure import Figure
 
 from distsparse.errors import InputError
 from distsparse.features.shapes import is_image
-from distsparse.io import stores
 from distsparse.io.files import new_file
 from distsparse.io.names import counted
 from distsparse.report import plots
@@ -29,6 +28,7 @@ from distsparse.report.inputs import Inputs
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally
 from distsparse.status import Status
+from distsparse.stores import groups, locations
 
 logger = logging.getLogger(__name__)
 
@@ -53,13 +53,16 @@ class Panel:
     table: pd.DataFrame | None = None
 
 
-def write_report(cube: CubeLike, output: stores.Location, *, overwrite: bool = False) -> None:
+def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool = False) -> None:
     """Write a finished cube as an .html page, or an experiment's figure as .pdf, .svg or .png.
 
     An existing file is replaced only if it is an earlier report.
     """
     dataset = as_cube(cube)
-    kind, suffix = dataset.attrs[stores.KIND], PurePosixPath(stores.absolute(output)).suffix.lower()
+    kind, suffix = (
+        dataset.attrs[groups.KIND],
+        PurePosixPath(locations.absolute(output)).suffix.lower(),
+    )
     allowed = (".html", *_FIGURE_FORMATS) if kind == "experiment" else (".html",)
     if suffix not in (*allowed, ".htm"):
         raise InputError(
@@ -76,7 +79,7 @@ def write_report(cube: CubeLike, output: stores.Location, *, overwrite: bool = F
 
 
 def _page(cube: xr.Dataset) -> str:
-    kind = cube.attrs[stores.KIND]
+    kind = cube.attrs[groups.KIND]
     if kind == "experiment":
         facts = {"methods": cube.sizes["method"], "rounds": cube.sizes["round"]}
         panels = [_experiment_panel(cube)]
@@ -118,7 +121,7 @@ def _facts(tally: Tally) -> dict[str, Any]:
 
 
 def _sample_panels(cube: xr.Dataset, tally: Tally) -> Iterator[Panel]:
-    inputs, is_clustering = Inputs(cube), cube.attrs[stores.KIND] == "clustering"
+    inputs, is_clustering = Inputs(cube), cube.attrs[groups.KIND] == "clustering"
     yield Panel("classes", "Classes", figures=[plots.plot_class_counts(tally)])
     if not tally.scored.empty:
         figures = [plots.plot_class_errors(tally), plots.plot_confusion(tally)]

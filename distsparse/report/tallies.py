@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io import cubes, stores
 from distsparse.io.labels import as_text
 from distsparse.status import Status
+from distsparse.stores import cubes, groups, locations
 
-CubeLike = xr.Dataset | stores.Location
+CubeLike = xr.Dataset | locations.Location
 
 CONFIDENCE_EDGES = np.linspace(0, 1, 41)
 N_LISTED = 25
@@ -21,10 +21,10 @@ _SLAB = 250_000
 _PER_SAMPLE = ("label", "true_label", "given_label", "confidence", "suspicion", "suspect", "status")
 
 
-def as_cube(cube: CubeLike, *kinds: stores.Kind) -> xr.Dataset:
+def as_cube(cube: CubeLike, *kinds: groups.Kind) -> xr.Dataset:
     """An open cube of one of `kinds`, from itself or its location."""
     dataset = cube if isinstance(cube, xr.Dataset) else cubes.open_cube(cube)
-    if kinds and (kind := dataset.attrs.get(stores.KIND)) not in kinds:
+    if kinds and (kind := dataset.attrs.get(groups.KIND)) not in kinds:
         raise InputError(f"This needs a {' or '.join(kinds)} cube, not {kind or 'other data'}.")
     return dataset
 

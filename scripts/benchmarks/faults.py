@@ -21,9 +21,9 @@ from processes import Cluster, Loopback, Namespaces, kill, wait_until
 from workloads import draw_per_class, mnist
 
 import distsparse
-from distsparse.io import stores
-from distsparse.io.cubes import Cube
-from distsparse.jobs.lease import latest_attempt
+from distsparse.jobs.runtime.lease import latest_attempt
+from distsparse.stores import groups
+from distsparse.stores.cubes import Cube
 
 JOBS = {
     "classify": "classify train.npz queries --components 60 --penalty 0.05 --shifts 1",
@@ -137,7 +137,7 @@ FAULTS = [
 
 def count_premature(output, expected):
     """The labels that are wrong or missing where finished, or anything but final where not."""
-    if "job_id" not in stores.store_attributes(output):
+    if "job_id" not in groups.store_attributes(output):
         return 0, 0
     cube = Cube(output)
     finished, labels = cube.read("status") != 0, cube.read("label")

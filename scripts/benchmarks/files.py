@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from distsparse.io import cubes, stores
+from distsparse.stores import cubes, groups, locations
 
 BARE_CSV = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
 PANDAS_CSV = "import sys, pandas; pandas.read_csv(sys.argv[1])"
@@ -43,7 +43,7 @@ def measure(title, *command, output=None, repeats=2):
     runs = []
     for _ in range(repeats):
         if output:
-            stores.remove(output)
+            locations.remove(output)
         arguments = [sys.executable, "-c", MEASURE, *map(str, command)]
         runs.append(list(map(float, subprocess.check_output(arguments).split())))
     seconds, kilobytes = min(runs)[0], max(run[1] for run in runs)
@@ -103,7 +103,7 @@ def write_cube(path, random, size=1_000_000):
         residual=random.random((size, 100), np.float32),
         status=np.ones(size),
     )
-    stores.publish(path, {"complete": True})
+    groups.publish(path, {"complete": True})
 
 
 def write_h5ad(path, random, n_cells=100_000, n_genes=20_000, n_types=10):

@@ -11,8 +11,8 @@ from graph_data import archive, banknote, draw, error, mnist
 from scipy.sparse.csgraph import connected_components
 
 from distsparse import FrameletClustering, adjacency_from_edges
-from distsparse.graph.partition import Partition
 from distsparse.graph.weights import graph_from_points
+from distsparse.samples.partition import Partition
 
 UNEQUAL_SIZES = [4000, 3000, 2000, 1500, 1000, 700, 500, 400, 300, 200]
 

@@ -16,11 +16,11 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from distsparse import FrameletClustering, GraphFramelet, nearest_neighbors
-from distsparse.graph.admm import PrimalDual
 from distsparse.graph.laplacian import Graph
-from distsparse.graph.partition import Partition
-from distsparse.graph.progress import Monitor
-from distsparse.graph.settings import Settings
+from distsparse.labelling.admm import PrimalDual
+from distsparse.labelling.progress import Monitor
+from distsparse.labelling.settings import Settings
+from distsparse.samples.partition import Partition
 
 
 def timed(function: Callable, repeats: int = 1):

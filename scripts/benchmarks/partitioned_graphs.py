@@ -27,12 +27,13 @@ from distributed import Client, get_task_stream
 
 import distsparse
 from distsparse.graph.ordering import order_by_edges, order_by_points
-from distsparse.graph.partition import Partition, run_partitioned
 from distsparse.graph.weights import graph_from_points
-from distsparse.jobs.clusters import local_cluster
-from distsparse.jobs.job import Job
-from distsparse.jobs.partitioned.teams import run_team
-from distsparse.jobs.run import Run, run_job
+from distsparse.jobs.dask.connecting import local_cluster
+from distsparse.jobs.dask.teams import run_team
+from distsparse.jobs.launch import run_job
+from distsparse.jobs.runtime.job import Job
+from distsparse.jobs.runtime.run import Run
+from distsparse.samples.partition import Partition, run_partitioned
 
 N_LABELS = 1000
 

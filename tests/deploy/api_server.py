@@ -5,7 +5,7 @@ import secrets
 import subprocess
 from contextlib import ExitStack, contextmanager
 
-from distsparse.jobs.certificates import make_certificates, write_certificates
+from distsparse.jobs.dask.certificates import make_certificates, write_certificates
 from tests.deploy.manifests import require
 from tests.jobs.object_store import free_ports
 from tests.jobs.squares import wait_until

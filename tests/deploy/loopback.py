@@ -16,7 +16,7 @@ from pathlib import Path
 from dask.utils import parse_bytes
 from distributed import Client, Security
 
-from distsparse.jobs.certificates import as_secret, make_certificates
+from distsparse.jobs.dask.certificates import as_secret, make_certificates
 from tests.deploy.manifests import ROOT, pods, scheduler_service
 from tests.jobs.object_store import free_ports
 from tests.jobs.squares import wait_until

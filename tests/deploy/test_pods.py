@@ -14,10 +14,10 @@ from sklearn.datasets import load_digits
 
 from distsparse import job_status, open_cube
 from distsparse.cli.app import main
-from distsparse.jobs.certificates import make_certificates
-from distsparse.jobs.detach import detach
-from distsparse.jobs.lease import latest_attempt
-from distsparse.jobs.run import prepare
+from distsparse.jobs.dask.certificates import make_certificates
+from distsparse.jobs.dask.detaching import detach
+from distsparse.jobs.runtime.coordinator import prepare
+from distsparse.jobs.runtime.lease import latest_attempt
 from tests.deploy.loopback import LOOPBACK, Node
 from tests.deploy.manifests import DEPLOY, render
 from tests.jobs.conftest import client, s3_url  # noqa: F401

@@ -8,7 +8,7 @@ from distsparse import InputError, convert, evaluate, export, plot_experiment, r
 from distsparse.cli.app import main
 from distsparse.experiments import job
 from distsparse.experiments.trials import draw_per_class
-from distsparse.io.cubes import open_cube
+from distsparse.stores.cubes import open_cube
 from tests.jobs.conftest import client  # noqa: F401
 
 COMPARISON = {"methods": "yang,nn,quadratic,knn", "train_per_class": [2, 4], "rounds": 3}

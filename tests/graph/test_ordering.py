@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
 
 from distsparse.graph.ordering import order_by_edges, order_by_points, order_cells
-from distsparse.graph.partition import run_partitioned
+from distsparse.samples.partition import run_partitioned
 
 N = 10_000
 

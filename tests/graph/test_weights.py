@@ -3,9 +3,9 @@ from scipy.optimize import nnls
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from distsparse.graph.duplicates import distinct_rows
-from distsparse.graph.partition import Partition
 from distsparse.graph.weights import graph_from_points
+from distsparse.samples.duplicates import distinct_rows
+from distsparse.samples.partition import Partition
 
 POINTS = np.random.default_rng(0).normal(size=(150, 20)).astype(np.float32)
 SQUARED = cdist(POINTS, POINTS, "sqeuclidean")

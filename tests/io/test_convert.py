@@ -4,8 +4,8 @@ import pytest
 import xarray as xr
 
 from distsparse.cli.app import main
-from distsparse.io import rows
 from distsparse.io.tables import text
+from distsparse.samples import rows
 from tests.io.opening import labels, opened
 
 X = np.random.default_rng(0).normal(size=(100, 4))

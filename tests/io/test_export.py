@@ -8,8 +8,8 @@ import pytest
 from distsparse import InputError, export
 from distsparse.cli.app import main
 from distsparse.io import export as exporting
-from distsparse.io import stores
-from tests.io.made_cubes import make_cube
+from distsparse.stores import groups
+from tests.stores.made_cubes import make_cube
 
 SCORES = np.linspace(-1, 1, 14, dtype="f4").reshape(7, 2)
 
@@ -58,14 +58,14 @@ def test_only_an_earlier_export_is_replaced(cube, tmp_path):
     export(cube, tmp_path / "out.csv")
     export(cube, tmp_path / "out.csv")
     (tmp_path / "train.csv").write_text("sample,label,a\n")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         export(cube, tmp_path / "train.csv")
     assert (tmp_path / "train.csv").read_text() == "sample,label,a\n"
     assert export(cube, tmp_path / "train.csv", overwrite=True) == 7
 
 
 def test_an_unfinished_cube_is_refused(cube, tmp_path):
-    stores.publish(cube, {"complete": False})
+    groups.publish(cube, {"complete": False})
     with pytest.raises(InputError, match="unfinished"):
         export(cube, tmp_path / "out.csv")
     assert not (tmp_path / "out.csv").exists()

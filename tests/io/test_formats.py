@@ -185,7 +185,7 @@ def test_mismatched_arrays_and_parts_are_refused(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=Y[:-1])
     assert "39 labels in 'y'" in refusal(tmp_path / "a.npz")
     np.savez(tmp_path / "b.npz", first=X, second=X, y=Y)
-    assert "--features" in refusal(tmp_path / "b.npz")
+    assert "`features`" in refusal(tmp_path / "b.npz")
     parquet_parts(tmp_path / "parts")
     FRAME.drop(columns="c").to_parquet(tmp_path / "parts/part.5.parquet")
     assert "part.5.parquet and the parts before it differ in 'c'" in refusal(tmp_path / "parts")

@@ -76,7 +76,7 @@ def test_mixed_sizes_need_resize(save, tmp_path, monkeypatch, n_headers):
     save("a/1.png")
     save("b/2.png", np.kron(UPRIGHT, np.ones((2, 2), np.uint8)))
     assert "b/2.png is 32x48" in refusal(tmp_path)
-    assert "--resize 16x24" in refusal(tmp_path)
+    assert "`resize='16x24'`" in refusal(tmp_path)
     small, large = values(opened(tmp_path, resize="8x12")).astype(int)
     assert small.shape == (8, 12)
     assert abs(small - large).max() <= 3

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distsparse.cli.app import main
-from distsparse.io import rows
 from distsparse.io.tables import preview, text
+from distsparse.samples import rows
 from tests.io.opening import ids, labels, opened, refusal, values
 
 RANDOM = np.random.default_rng(0)
@@ -149,7 +149,7 @@ def test_the_summary_says_what_was_understood(save, caplog):
         (as_text()[:-4], "ends within the label 'crème brû'"),
         (as_text() + "s,1,5,2,3,thé\n", "line 32, has 6 cells"),
         (as_text() + "s,1.5,2x,3,thé\n", "line 32, column 'Width (cm)': '2x' is not a number"),
-        (as_text() + 's,1.5,"2,5",3,thé\n', "--decimal"),
+        (as_text() + 's,1.5,"2,5",3,thé\n', "`decimal"),
         (as_text().replace(",thé", ',"thé', 1), "line 3: a quote is never closed"),
         (as_text() + "Total,1,2,3,\n", "row of totals"),
         (as_text().replace("café", "Café", 1), "'Café' and 'café'"),
@@ -158,8 +158,8 @@ def test_the_summary_says_what_was_understood(save, caplog):
         ("sex,a,tissue\nm,1.5,x\nf,2.5,x\nm,0.5,y\n", "'sex', 'tissue'. Name one"),
         ("a,b\n1.5,2.5\n3.5,4.5\n", "has no labels"),
         ("a,label\n1.5,x\n3.5,x\n", "one class only, 'x'"),
-        ("gene,p,q\nA1,1.5,2.5\nB2,3.5,4.5\n", "--samples-in columns"),
-        ("5.1x,3.5,1.4,a\n4.9,3.1,1.5,b\n4.7,3.2,1.3,a\n", "--header or --no-header"),
+        ("gene,p,q\nA1,1.5,2.5\nB2,3.5,4.5\n", "`samples_in='columns'`"),
+        ("5.1x,3.5,1.4,a\n4.9,3.1,1.5,b\n4.7,3.2,1.3,a\n", "`header=True` or `header=False`"),
         (bytes(range(256)), "in no format that distsparse reads"),
     ],
     ids=lambda value: str(value)[-25:],
@@ -203,7 +203,7 @@ def test_labels_keep_their_meaning(save, written, read):
 def test_cluster_asks_about_a_class_that_may_mean_no_label(save, mark):
     given = ["3", "5", mark] * 10
     path = save([[*x, y] for x, y in zip(X, given, strict=True)])
-    assert "--unlabeled" in refusal(path, "cluster")
+    assert "`unlabeled=" in refusal(path, "cluster")
     assert labels(opened(path, "cluster", unlabeled=mark)) == [3, 5, None] * 10
     assert list(map(str, labels(opened(path, "cluster", unlabeled="none")))) == given
 
@@ -336,7 +336,7 @@ def test_a_workbook_with_two_tables_asks_which(save):
     for row in CLEAN[:4]:
         other.append(row)
     book.save(path)
-    assert "--features" in refusal(path)
+    assert "`features`" in refusal(path)
     assert_clean(opened(path, features="Sheet"))
 
 

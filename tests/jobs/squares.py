@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distsparse.errors import InputError
-from distsparse.jobs.job import Job
+from distsparse.jobs.runtime.job import Job
 
 
 @dataclass(frozen=True, kw_only=True)

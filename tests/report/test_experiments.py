@@ -4,7 +4,7 @@ import pytest
 import scipy.stats
 
 import distsparse
-from distsparse.io import cubes, stores
+from distsparse.stores import cubes, groups
 
 
 def experiment(location, **axes):
@@ -14,7 +14,7 @@ def experiment(location, **axes):
     )
     errors = 50 * np.random.default_rng(0).random([len(axis) for axis in coordinates.values()])
     cube.write({}, error=errors, seconds=errors / 10, status=np.ones(errors.shape))
-    stores.publish(location, {"complete": True})
+    groups.publish(location, {"complete": True})
     return errors
 
 

@@ -12,7 +12,7 @@ import distsparse
 from distsparse.cli.app import main
 from distsparse.report import tallies
 from tests.browser import browser  # noqa: F401
-from tests.io.made_cubes import make_cube
+from tests.stores.made_cubes import make_cube
 
 DIGITS = load_digits()
 NAMES = ["<script>alert(1)", "=SUM(A1)", r"$\x$ 日本"]

@@ -9,7 +9,7 @@ def cancel(output: str, /) -> None:
     output
         The job's output.
     """
-    from distsparse.jobs.control import cancel_job
+    from distsparse.jobs.runtime.control import cancel_job
 
     status = cancel_job(output)
     print(f"{status['output']}: {status['state']}")

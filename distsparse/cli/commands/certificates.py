@@ -25,7 +25,7 @@ def certificates(
     import json
     import sys
 
-    from distsparse.jobs.certificates import as_secret, make_certificates, write_certificates
+    from distsparse.jobs.dask.certificates import as_secret, make_certificates, write_certificates
 
     if output:
         write_certificates(make_certificates(days), output)

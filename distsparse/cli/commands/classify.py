@@ -38,8 +38,8 @@ def classify(
         Accept queries that seem to be in other units than the training data.
     """
     from distsparse.cli.running import print_summary, run_command
-    from distsparse.jobs.classification import ClassifyJob
-    from distsparse.jobs.job import locate
+    from distsparse.jobs.classify.job import ClassifyJob
+    from distsparse.jobs.runtime.job import locate
 
     job = ClassifyJob(
         train=locate(train),

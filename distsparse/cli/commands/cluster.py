@@ -5,16 +5,12 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
+from distsparse.cli.flags import FLAG_NAMES
 from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions
 from distsparse.errors import InputError
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 
-_ESTIMATOR_NAMES = {
-    "components": "n_components",
-    "neighbors": "n_neighbors",
-    "terms": "n_terms",
-    "seed": "random_state",
-}
+_KEYWORDS = {flag: keyword for keyword, flag in FLAG_NAMES.items()}
 
 
 @Parameter(name="*", group=Group("Model"))
@@ -75,7 +71,7 @@ class ModelOptions:
     def settings(self) -> dict[str, Any]:
         """The parameters that were given, as `FrameletClustering` takes them."""
         given = asdict(self) | {"class_sizes": self.class_sizes and _sizes(self.class_sizes)}
-        return {_ESTIMATOR_NAMES.get(name, name): v for name, v in given.items() if v is not None}
+        return {_KEYWORDS.get(name, name): v for name, v in given.items() if v is not None}
 
 
 _DEFAULT_MODEL = ModelOptions()
@@ -110,9 +106,9 @@ def cluster(
         Name this many samples that are most worth labelling next.
     """
     from distsparse.cli.running import print_summary, run_command
-    from distsparse.io.stores import open_store
-    from distsparse.jobs.clustering import ClusterJob
-    from distsparse.jobs.job import locate
+    from distsparse.jobs.cluster.job import ClusterJob
+    from distsparse.jobs.runtime.job import locate
+    from distsparse.stores.groups import open_store
 
     job = ClusterJob(
         data=locate(data),

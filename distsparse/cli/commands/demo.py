@@ -40,8 +40,8 @@ def _classify(
     import numpy as np
 
     from distsparse.cli.running import print_summary, show_job
-    from distsparse.jobs.classification import ClassifyJob
-    from distsparse.jobs.run import prepare
+    from distsparse.jobs.classify.job import ClassifyJob
+    from distsparse.jobs.runtime.coordinator import prepare
 
     n = _TRAINING_IMAGES
     print(f"\nClassifying {len(labels) - n:,} digits by sparse codes over {n} others", flush=True)
@@ -59,9 +59,9 @@ def _cluster(
     import numpy as np
 
     from distsparse.cli.running import print_summary, show_job
-    from distsparse.io.cubes import open_cube
-    from distsparse.jobs.clustering import ClusterJob
-    from distsparse.jobs.run import prepare
+    from distsparse.jobs.cluster.job import ClusterJob
+    from distsparse.jobs.runtime.coordinator import prepare
+    from distsparse.stores.cubes import open_cube
 
     n = _LABELS_PER_CLASS
     print(f"\nClustering {len(labels):,} digits on a graph, from {n} labels of each", flush=True)

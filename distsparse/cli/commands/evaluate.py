@@ -49,7 +49,7 @@ def evaluate(
     """
     from distsparse.cli.experiments import run_experiment
     from distsparse.experiments.evaluation import EvaluateJob
-    from distsparse.jobs.job import locate
+    from distsparse.jobs.runtime.job import locate
 
     job = EvaluateJob(
         data=locate(data),

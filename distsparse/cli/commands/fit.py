@@ -28,9 +28,9 @@ def fit(
         Where to write the model: a zarr store, at a path or URL.
     """
     from distsparse.cli.running import run_command
-    from distsparse.io import stores
-    from distsparse.jobs.fitting import FitJob
-    from distsparse.jobs.job import locate
+    from distsparse.jobs.classify.fitting import FitJob
+    from distsparse.jobs.runtime.job import locate
+    from distsparse.stores import groups
 
     if not train:
         raise InputError("Name the training data: distsparse fit TRAIN -o MODEL.zarr")
@@ -42,6 +42,6 @@ def fit(
         settings=classifier.settings(),
     )
     if run_command(job, running):
-        summary = (stores.store_attributes(job.output) or {})["summary"]
+        summary = (groups.store_attributes(job.output) or {})["summary"]
         counts = "{atoms:,} atoms from {samples:,} samples of {classes:,} classes"
         print(f"Model in {job.output}: {counts.format_map(summary)}")

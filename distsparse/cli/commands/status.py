@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from distsparse.cli.flags import with_flags
+
 _EXIT_STATUS = {"done": 0, "refused": 2}
 
 
@@ -25,8 +27,8 @@ def status(
     import time
 
     from distsparse.cli.progress import showing
-    from distsparse.jobs.control import job_status
-    from distsparse.jobs.lease import RENEWAL_SECONDS
+    from distsparse.jobs.runtime.control import job_status
+    from distsparse.jobs.runtime.lease import RENEWAL_SECONDS
 
     current = job_status(output)
     with showing(lambda: current):
@@ -48,7 +50,7 @@ def _describe(current: dict[str, Any]) -> str:
     if current["state"] == "dead":
         lines.append("Cause: its process was killed, or lost the store.")
     elif current["error"] and current["state"] != "cancelled":
-        lines.append(f"Cause: {current['error']}")
+        lines.append(f"Cause: {with_flags(current['error'])}")
     if current["state"] not in ("running", "done", "refused"):
         lines.append("Finished work is kept. Run the same command again to resume.")
     return "\n".join(lines)

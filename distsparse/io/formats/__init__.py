@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.contents import Contents, LabelFile, Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.options import ReadOptions
+from distsparse.stores import locations
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".tif", ".tiff"),
@@ -60,7 +60,7 @@ _ZARR_ROOTS = {"zarr.json", ".zgroup", ".zarray"}
 
 def format_of(location: str) -> str:
     """The format of a file or folder, by its name or else by its first bytes."""
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     with reading(location, "a file"):
         if files.isdir(path):
             return _folder_format(location)
@@ -79,10 +79,10 @@ def format_of(location: str) -> str:
 
 
 def _folder_format(folder: str) -> str:
-    if _ZARR_ROOTS.intersection(stores.list_names(folder)):
+    if _ZARR_ROOTS.intersection(locations.list_names(folder)):
         return "zarr"
     # A README or a stray picture does not decide: parts lie at the top or in key=value folders.
-    names = stores.list_names(folder)
+    names = locations.list_names(folder)
     if any("=" in name or _SUFFIXES.get(suffix_of(name)) == "Parquet" for name in names):
         return "Parquet" if parquet_parts(folder) else "images"
     return "images"
@@ -96,16 +96,16 @@ def parquet_parts(folder: str) -> list[str]:
 def idx_labels_beside(location: str) -> str | None:
     """The file of labels that MNIST's naming pairs with a file of images, if it exists."""
     sibling = re.sub(r"images([-.])idx3(?=[^/]*$)", r"labels\1idx1", location)
-    files, path = stores.filesystem(sibling)
+    files, path = locations.filesystem(sibling)
     return sibling if sibling != location and files.exists(path) else None
 
 
 def files_read(location: str) -> list[str]:
     """Every file that reading `location` depends on."""
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     if not files.isdir(path):
         return [location, *filter(None, [idx_labels_beside(location)])]
-    if _ZARR_ROOTS.intersection(stores.list_names(location)):
+    if _ZARR_ROOTS.intersection(locations.list_names(location)):
         return [location + name[len(path) :] for name in sorted(files.find(path))]
     names = list_files(location)
     images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
@@ -126,7 +126,7 @@ def read_label_file(options: ReadOptions) -> LabelFile | None:
         return None
     from distsparse.io.formats.label_files import read_labels
 
-    location = stores.absolute(options.labels)
+    location = locations.absolute(options.labels)
     name = format_of(location)
     with reading(location, name):
         return read_labels(Request(location, replace(options, labels=None)), name)

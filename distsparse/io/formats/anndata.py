@@ -11,7 +11,8 @@ from distsparse.io.formats.containers import samples_first, texts
 from distsparse.io.formats.hdf5 import Hdf5Rows, open_hdf5, stored_array
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import folded, listed, may_name_labels, quoted, surely_names_labels
-from distsparse.io.rows import Block, Rows, read_csr_rows, sparse_rows_per_block
+from distsparse.samples.rows import Rows, read_csr_rows, sparse_rows_per_block
+from distsparse.samples.types import Block
 
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
@@ -61,7 +62,7 @@ def _matrix_key(root: h5py.File, request: Request) -> str:
             return key
     raise InputError(
         f"{request.location} has no matrix {quoted(wanted)}. Choose one of {listed(keys, 20)} "
-        "with --features."
+        "with `features`."
     )
 
 
@@ -112,7 +113,7 @@ def _label_column(obs: h5py.Group, request: Request) -> str | None:
     if len(candidates) > 1:
         raise InputError(
             f"{request.location} has several columns that could be the labels: "
-            f"{listed(candidates, 20)}. Name one, or none, with --label-column."
+            f"{listed(candidates, 20)}. Name one, or none, with `label_column`."
         )
     return candidates[0] if candidates else None
 

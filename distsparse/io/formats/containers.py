@@ -104,7 +104,7 @@ def _data_key(shapes: Mapping[str, tuple[int, ...]], request: Request) -> str:
     if len(candidates) > 1:
         raise InputError(
             f"{request.location} holds several arrays that could be the samples: "
-            f"{listed(candidates, 20)}. Choose one with --features."
+            f"{listed(candidates, 20)}. Choose one with `features`."
         )
     return candidates[0]
 
@@ -139,7 +139,7 @@ def _label_key(shapes: Mapping[str, tuple[int, ...]], key: str, request: Request
     if len(candidates) > 1 and request.label_file is None:
         raise InputError(
             f"{request.location} holds several arrays that could be the labels: "
-            f"{listed(candidates, 20)}. Choose one with --label-column."
+            f"{listed(candidates, 20)}. Choose one with `label_column`."
         )
     return candidates[0] if candidates else None
 

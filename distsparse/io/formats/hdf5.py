@@ -8,19 +8,19 @@ import h5py
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import compression_of, open_file, reading
 from distsparse.io.formats.containers import Container, read_container
 from distsparse.io.limits import check_shape
 from distsparse.io.names import quoted
-from distsparse.io.rows import Rows, rows_per_block
+from distsparse.samples.rows import Rows, rows_per_block
+from distsparse.stores import locations
 
 
 @contextmanager
 def open_hdf5(location: str) -> Iterator[h5py.File]:
     with reading(location, "HDF5"):
-        if stores.is_local(location) and not compression_of(location):
+        if locations.is_local(location) and not compression_of(location):
             with h5py.File(location, "r", locking=False) as root:
                 yield root
         else:

@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import list_files, open_file, reading
 from distsparse.io.formats import IMAGE_SUFFIXES
@@ -18,7 +17,8 @@ from distsparse.io.labels import written
 from distsparse.io.limits import MAX_IMAGE_PIXELS, MAX_SAMPLE_VALUES
 from distsparse.io.names import counted, listed
 from distsparse.io.options import parse_shape
-from distsparse.io.rows import Rows
+from distsparse.samples.rows import Rows
+from distsparse.stores import locations
 
 # Pillow has more decoders, some of which run other programs.
 _DECODERS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "GIF", "WEBP")
@@ -69,7 +69,7 @@ class ImageRows(Rows):
 
 
 def read_images(request: Request) -> Contents:
-    files, path = stores.filesystem(request.location)
+    files, path = locations.filesystem(request.location)
     if files.isdir(path):
         folder, everything = request.location, list_files(request.location)
     else:
@@ -104,7 +104,7 @@ def check_image_size(place: str, shape: Sequence[int]) -> None:
     if math.prod(shape) > MAX_SAMPLE_VALUES:
         raise InputError(
             f"{place} would give samples of {'x'.join(map(str, shape))} values; the limit is "
-            f"{MAX_SAMPLE_VALUES:,}. Make them smaller with --resize, as in --resize 64x64."
+            f"{MAX_SAMPLE_VALUES:,}. Make them smaller with `resize`, as in `resize='64x64'`."
         )
 
 
@@ -126,7 +126,7 @@ def _common_form(folder: str, names: Sequence[str], request: Request) -> _Form:
     like = request.like if request.like and len(request.like.shape) in (2, 3) else None
     resize = request.options.resize or (like and like.resize)
     # Each header is a request of its own to an object store.
-    n_headers = _HEADERS_READ if stores.is_local(folder) else _HEADERS_READ // 20
+    n_headers = _HEADERS_READ if locations.is_local(folder) else _HEADERS_READ // 20
     forms, failure = {}, None
     for name in names[:: math.ceil(len(names) / n_headers)]:
         try:
@@ -151,7 +151,7 @@ def _common_form(folder: str, names: Sequence[str], request: Request) -> _Form:
 def _mixed_sizes(location: str, own: Sequence[int], usual: Sequence[int]) -> InputError:
     return InputError(
         f"{location} is {own[0]}x{own[1]} (height x width), but the first image is "
-        f"{usual[0]}x{usual[1]}. Bring all to one size with --resize {usual[0]}x{usual[1]}."
+        f"{usual[0]}x{usual[1]}. Bring all to one size with `resize='{usual[0]}x{usual[1]}'`."
     )
 
 

@@ -1,4 +1,4 @@
-"""The file that --labels names: a table of ids and labels, or labels in the samples' order."""
+"""The file that `labels` names: a table of ids and labels, or labels in the samples' order."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
     elif format_name == "a text table":
         sheet = TextSheet(location)
     else:
-        raise InputError(f"{location} is {format_name}; --labels takes a table, .npy or IDX.")
+        raise InputError(f"{location} is {format_name}; `labels` takes a table, .npy or IDX.")
     table = preview_sheet(sheet, plain)
     id_column, label = _choose_columns(table, request.options)
     body = Body(sheet, table, (), [label] if id_column is None else [id_column, label])
@@ -82,6 +82,6 @@ def _choose_columns(table: Preview, options: ReadOptions) -> tuple[int | None, i
     if len(labels) != 1 or not ids:
         raise InputError(
             f"{table.place} has several columns that could be the labels: "
-            f"{', '.join(map(table.title, labels[:8]))}. Name one with --label-column."
+            f"{', '.join(map(table.title, labels[:8]))}. Name one with `label_column`."
         )
     return ids[0], labels[0]

@@ -9,7 +9,7 @@ from distsparse.io.files import open_file
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.limits import check_unpacked
 from distsparse.io.names import quoted
-from distsparse.io.rows import read_csr_rows
+from distsparse.samples.rows import read_csr_rows
 
 
 def read_matlab(request: Request) -> Contents:

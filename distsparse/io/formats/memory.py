@@ -9,7 +9,7 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.formats.containers import Container, read_container, samples_first, texts
-from distsparse.io.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, rows_per_block
+from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, rows_per_block
 
 
 def read_object(source: Any, request: Request) -> Contents:

@@ -10,14 +10,14 @@ from typing import IO, Any
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import compression_of, open_file, reading
 from distsparse.io.formats import idx_labels_beside
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import quoted
-from distsparse.io.rows import IN_MEMORY_BYTES, Rows, rows_per_block
+from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, rows_per_block
+from distsparse.stores import locations
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
@@ -138,7 +138,7 @@ def _open_samples(request: Request, read_header: Callable[[IO[bytes]], Header]) 
     with open_file(location) as file:
         header = read_header(file)
         if not compression_of(location):
-            files, path = stores.filesystem(location)
+            files, path = locations.filesystem(location)
             _check_header(header, files.size(path) - file.tell(), location)
             if not (samples_last or header.fortran_order) and len(header.shape) > 1:
                 return FileRows(location, file.tell(), header)

@@ -11,18 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distsparse.errors import InputError
-from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file, reading
 from distsparse.io.formats import parquet_parts
 from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import listed, quoted
-from distsparse.io.rows import Rows, stack
 from distsparse.io.tables.body import CellSheet, to_matrix
 from distsparse.io.tables.preview import PREVIEW_CELLS, PREVIEW_ROWS, Preview
 from distsparse.io.tables.reading import described, read_sheet, samples_are_columns
 from distsparse.io.tables.roles import Roles, choose_roles
+from distsparse.samples.rows import Rows, stack
+from distsparse.stores import locations
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 _LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
@@ -76,7 +76,7 @@ class ParquetRows(Rows):
 
 
 def row_groups(location: str) -> list[RowGroup]:
-    files, path = stores.filesystem(location)
+    files, path = locations.filesystem(location)
     groups: list[RowGroup] = []
     names: list[str] = []
     for part in parquet_parts(location) if files.isdir(path) else [location]:
@@ -178,7 +178,7 @@ def _plan(head: pa.Table, table: Preview, request: Request) -> tuple[Roles, int,
     if len(vectors) > 1:
         raise InputError(
             f"{table.place} has several columns of vectors: {listed(map(table.name, vectors))}. "
-            "Choose one with --features."
+            "Choose one with `features`."
         )
     kinds, width = [head.schema.types[column] for column in roles.features], len(roles.features)
     if vectors:

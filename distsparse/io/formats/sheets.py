@@ -35,7 +35,7 @@ def read_workbook(request: Request) -> Contents:
 
 
 def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
-    """The sheet that --features names, else the one with a preferred name, else the only table."""
+    """The sheet that `features` names, else the one with a preferred name, else the only table."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with open_file(request.location) as file:
@@ -57,7 +57,7 @@ def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
     if len(tables) > 1:
         raise InputError(
             f"{request.location} has a table on several sheets: "
-            f"{listed(sheet.name for sheet in tables)}. Choose one with --features."
+            f"{listed(sheet.name for sheet in tables)}. Choose one with `features`."
         )
     grid = tables[0].to_python(skip_empty_area=False) if tables else []
     return CellSheet([[_plain(cell) for cell in row] for row in grid])

@@ -6,20 +6,20 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from distsparse.io import stores
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import reading
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.formats.memory import read_xarray
 from distsparse.io.limits import check_unpacked
-from distsparse.io.rows import (
+from distsparse.samples.rows import (
     ArrayRows,
-    Block,
     Rows,
     read_csr_rows,
     rows_per_block,
     sparse_rows_per_block,
 )
+from distsparse.samples.types import Block
+from distsparse.stores import groups
 
 CSR_ARRAYS = ("data_values", "data_indices", "data_indptr")
 
@@ -53,9 +53,9 @@ class ZarrSparseRows(Rows):
 
 def read_zarr(request: Request) -> Contents:
     location = request.location
-    if stores.store_kind(location):
-        return _read_own(stores.open_store(location, "dataset"), location)
-    root = zarr.open(zarr_store := stores.zarr_store(location), mode="r")
+    if groups.store_kind(location):
+        return _read_own(groups.open_store(location, "dataset"), location)
+    root = zarr.open(zarr_store := groups.zarr_store(location), mode="r")
     arrays = {"data": root} if isinstance(root, zarr.Array) else dict(root.arrays())
     if isinstance(root, zarr.Group) and arrays and all(map(_has_dimensions, arrays.values())):
         dataset = xr.open_zarr(zarr_store, chunks=None, consolidated=False)
@@ -80,7 +80,7 @@ def _has_dimensions(array: zarr.Array) -> bool:
 
 
 def _read_own(group: Any, location: str) -> Contents:
-    stores.refuse_missing_chunks(group, location)
+    groups.refuse_missing_chunks(group, location)
 
     def vector(name: str) -> np.ndarray | None:
         if name not in group:

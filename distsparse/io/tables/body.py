@@ -15,7 +15,7 @@ from distsparse.io.names import counted, quoted
 from distsparse.io.tables.cells import Row, is_blank, to_numbers
 from distsparse.io.tables.preview import Preview
 from distsparse.io.tables.text import WHITESPACE, TextSheet, count_lines
-from distsparse.threads import map_ahead
+from distsparse.kernels.threads import map_ahead
 
 _BATCH_CELLS = 500_000
 
@@ -161,7 +161,7 @@ class Body:
                 raise InputError(
                     f"{self._place(row)}, has {quoted(row.cells[column])} in column "
                     f"{self.table.title(column)}, which is empty in the first rows. Name that "
-                    "column with --label-column or --ignore-columns."
+                    "column with `label_column` or `ignore_columns`."
                 )
         return row
 
@@ -169,9 +169,9 @@ class Body:
         cell = row.cells[column].strip()
         is_mark = any(mark in cell for mark in ".,") and not cell.strip("+-.,0123456789")
         advice = (
-            "Write all numbers with the same decimal mark, or name it with --decimal."
+            "Write all numbers with the same decimal mark, or name it with `decimal`."
             if is_mark
-            else "Correct it, or leave the column out with --ignore-columns."
+            else "Correct it, or leave the column out with `ignore_columns`."
         )
         raise InputError(
             f"{self._place(row)}, column {self.table.title(column)}: {quoted(cell)} is not a "

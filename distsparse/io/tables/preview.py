@@ -182,7 +182,7 @@ def _decimal_mark(
                 raise InputError(
                     f"{request.location}, {row_word} {row.line:,}: {quoted(cell.strip())} could "
                     "be a fraction or a number of thousands. Say which mark is the decimal one, "
-                    "with --decimal point or --decimal comma."
+                    "with `decimal='point'` or `decimal='comma'`."
                 )
     return None
 
@@ -234,7 +234,7 @@ def _is_header(row: Row, body: Preview, request: Request, row_word: str) -> bool
         example = cells[misfits[0]] if misfits.size else cells[0]
         raise InputError(
             f"{body.place}, {row_word} {row.line:,}, with {quoted(example)} and numbers, could be "
-            "a header or a sample. Give --header or --no-header."
+            "a header or a sample. Give `header=True` or `header=False`."
         )
     return False
 

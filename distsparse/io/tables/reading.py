@@ -19,11 +19,11 @@ from distsparse.io.names import (
     quoted,
     surely_names_labels,
 )
-from distsparse.io.rows import stack
 from distsparse.io.tables.body import Body, Sheet
 from distsparse.io.tables.cells import Row, is_number, to_number
 from distsparse.io.tables.preview import Preview, preview_table
 from distsparse.io.tables.roles import Roles, choose_roles, ignored_columns
+from distsparse.samples.rows import stack
 
 _NAMES_OF_FEATURES = ("gene", "probe", "feature", "transcript", "idref", "wavelength")
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt"}
@@ -132,7 +132,7 @@ def samples_are_columns(table: Preview, request: Request) -> bool:
     if not table.is_numeric[0] and (is_named_so or has_label_row):
         raise InputError(
             f"{table.place}: the first column, {table.title(0)}, seems to name features rather "
-            "than samples. Give --samples-in columns, or --samples-in rows."
+            "than samples. Give `samples_in='columns'`, or `samples_in='rows'`."
         )
     return False
 
@@ -196,12 +196,12 @@ def _label_row(names: list[str], text_rows: list[str], request: Request) -> str 
     if asked:
         found = [name for name in names if folded(name) == folded(asked)]
         if not found and request.role != "queries" and request.label_file is None:
-            raise InputError(f"{request.location} has no row {quoted(asked)} for --label-column.")
+            raise InputError(f"{request.location} has no row {quoted(asked)} for `label_column`.")
     else:
         found = [name for name in names if surely_names_labels(name)] or text_rows
     if len(found) > 1 and request.label_file is None:
         raise InputError(
             f"{request.location} has several rows that could be the labels: {listed(found)}. "
-            "Name one with --label-column."
+            "Name one with `label_column`."
         )
     return found[0] if found else None

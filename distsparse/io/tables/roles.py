@@ -43,7 +43,7 @@ def choose_roles(table: Preview, request: Request) -> Roles:
 def ignored_columns(table: Preview, request: Request) -> set[int]:
     ignored = set()
     for name in request.options.ignore_columns:
-        if (column := find_named(table, request, name, "--ignore-columns")) is not None:
+        if (column := find_named(table, request, name, "`ignore_columns`")) is not None:
             ignored |= {c for c in range(table.width) if table.name(c) == table.name(column)}
     return ignored
 
@@ -77,8 +77,8 @@ class _Chooser:
     def choose(self) -> Roles:
         roles, table = self.roles, self.table
         by_name = self._take_training_columns()
-        roles.label = self._take(self._asked(self.options.label_column, "--label-column"))
-        roles.id = self._take(self._asked(self.options.id_column, "--id-column"))
+        roles.label = self._take(self._asked(self.options.label_column, "`label_column`"))
+        roles.id = self._take(self._asked(self.options.id_column, "`id_column`"))
         guess_label = roles.label is None and self.options.label_column != "none"
         guess_id = roles.id is None and self.options.id_column != "none"
         if guess_label:
@@ -283,7 +283,7 @@ class _Chooser:
             return label
         raise InputError(
             f"{self.table.place}: column {self.table.title(label)} could be the labels or a "
-            f"feature. Give --label-column {self.table.title(label)} or --label-column none."
+            f"feature. Give `label_column={self.table.title(label)}` or `label_column='none'`."
         )
 
     def _the_only(self, candidates: list[int]) -> int | None:
@@ -291,8 +291,8 @@ class _Chooser:
             titles = list(dict.fromkeys(map(self.table.title, sorted(candidates))))[:5]
             raise InputError(
                 f"{self.table.place} has several columns that could be the labels: "
-                f"{', '.join(titles)}. Name one, or none, with --label-column. If each column "
-                "is a sample, give --samples-in columns."
+                f"{', '.join(titles)}. Name one, or none, with `label_column`. If each column "
+                "is a sample, give `samples_in='columns'`."
             )
         return candidates[0] if candidates else None
 
@@ -306,7 +306,7 @@ class _Chooser:
             raise InputError(
                 f"{self.table.place}, column {self.table.title(column)}, holds values such as "
                 f"{quoted(example)}, which are not plain numbers. Remove their units, give "
-                "--decimal if that is the cause, or leave the column out with --ignore-columns."
+                "`decimal` if that is the cause, or leave the column out with `ignore_columns`."
             )
 
     def _refuse_ids_among_features(self) -> None:
@@ -324,9 +324,9 @@ class _Chooser:
         suspect[0] = is_unique[0] and (suspect[0] or is_unlike_others)
         if suspect.any():
             title = self.table.title(features[int(suspect.argmax())])
-            option = "--id-column" if self.roles.id is None else "--ignore-columns"
+            option = "`id_column`" if self.roles.id is None else "`ignore_columns`"
             raise InputError(
                 f"{self.table.place}: column {title} holds a different whole number in every "
                 f"row, so it could be ids or a feature. If it is ids, give {option} {title}. "
-                "If it is a feature, give --id-column none."
+                "If it is a feature, give `id_column='none'`."
             )

@@ -1,0 +1,1 @@
+"""Atoms that are held or regenerated, and how they are priced."""

@@ -1,0 +1,1 @@
+"""The nearest affine hull of a few samples."""

@@ -1,0 +1,1 @@
+"""From models' scores to probabilities that can be trusted, for both jobs."""

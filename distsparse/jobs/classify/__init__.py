@@ -1,0 +1,1 @@
+"""The jobs that fit a classifier and classify queries."""

@@ -1,0 +1,273 @@
+"""The classification job: fit once, then solve blocks of queries, each into its own chunks."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.io.options import split_keywords
+from distsparse.jobs.classify import blocks
+from distsparse.jobs.classify.plan import Needs, Plan, choose_plan
+from distsparse.jobs.classify.queries import Queries
+from distsparse.jobs.classify.training import (
+    Model,
+    Profile,
+    TrainingData,
+    compile_kernels,
+    open_model,
+    read_profile,
+)
+from distsparse.jobs.classify.units import measure, refuse_other_units
+from distsparse.jobs.launch import run_job
+from distsparse.jobs.runtime.job import Job, Source, locate, location_of
+from distsparse.jobs.runtime.run import Run
+from distsparse.jobs.runtime.summary import summarise_samples
+from distsparse.stores import cubes, groups, locations
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_CODE = 2**16
+_CODE_CHUNK = 1024
+_QUERIES_PER_ROUND = 1024  # Enough to pay for a trip to every shard.
+
+
+def classify(
+    train: Source,
+    queries: Source,
+    output: locations.Location,
+    *,
+    method: str | None = None,
+    codes: bool = False,
+    unit_check: bool = True,
+    overwrite: bool = False,
+    client: "Client | None" = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Classify `queries` into a cube at `output`, and return the cube.
+
+    Running the same job again resumes it, or returns at once if it is finished.
+
+    Parameters
+    ----------
+    train
+        Labelled data, or the location of a saved model.
+    queries
+        Data to classify. If it has labels, the cube's `summary` has the accuracy.
+    output
+        A path or URL.
+    method
+        A method of `make_classifier`; "auto" by default.
+    codes
+        Whether to store every query's full code, besides its five strongest atoms.
+    unit_check
+        Whether to refuse queries that seem to be in other units than the training data.
+    overwrite
+        Whether to replace another job's result at `output`.
+    client
+        The Dask client to run on. The default is the current one or, with none, threads.
+    **options
+        The classifier's parameters, such as `penalty`, and the fields of `ReadOptions`.
+    """
+    reading, settings = split_keywords(options)
+    job = ClassifyJob(
+        train=locate(train),
+        queries=locate(queries),
+        output=locations.absolute(output),
+        options=reading,
+        method=method,
+        settings=settings,
+        codes=codes,
+        unit_check=unit_check,
+    )
+    run_job(job, client=client, overwrite=overwrite)
+    return cubes.open_cube(output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifyJob(Job):
+    """The arguments of `classify`. `settings` are the classifier's parameters."""
+
+    kind = "classification"
+    train: Source
+    queries: Source
+    method: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    codes: bool = False
+    unit_check: bool = True
+
+    def inputs(self) -> dict[str, Source]:
+        return {"train": self.train, "queries": self.queries}
+
+    def parameters(self) -> dict[str, Any]:
+        method = {} if self._saved_model else {"method": self._method}
+        return {**method, **self.settings, "codes": self.codes}
+
+    def check(self) -> float:
+        if self._saved_model and (self.method or self.settings):
+            given = ", ".join([*["method"] * bool(self.method), *self.settings])
+            raise InputError(
+                f"{self._saved_model} is a fitted model, whose {given} cannot change. "
+                "Give that to `distsparse fit`, or classify from the training data."
+            )
+        if self._saved_model:
+            groups.refuse_missing_chunks(groups.open_store(self._saved_model), self._saved_model)
+        if self.unit_check:
+            refuse_other_units(self._profile.magnitudes, measure(self._queries.head()))
+        return self._queries.size * blocks.seconds_per_query(self._profile)
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        choose_plan(Needs.at_least(self._profile), run.workers())  # Refuse before the long part.
+        with run.phase("fitting"):
+            location = self._saved_model or self._fit(run)
+            model = run.share("model", open_model, location)
+            facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
+        plan = choose_plan(facts.needs, run.workers())
+        logger.info("Plan: %s.", plan)
+        cube = run.cube or self._create_cube(run, facts, plan)
+        if plan.kind == "held":
+            self._solve(run, cube, partial(self._spread_blocks, run, model, cube))
+        else:
+            self._solve(run, cube, partial(self._spread_atoms, run, model, cube, location, plan))
+        if self.codes:
+            cube.trim_codes()
+        kept = self._saved_model or self._profile.parameters.get("occlusion")
+        return {
+            "choices": facts.choices,
+            "plan": plan.kind,
+            "model": location.removeprefix(f"{self.output}/") if kept else None,
+            "summary": summarise_samples(cube),
+        }
+
+    @property
+    def _method(self) -> str:
+        return (self.method or "auto").lower()
+
+    @cached_property
+    def _saved_model(self) -> str | None:
+        location = location_of(self.train)
+        return location if location and groups.store_kind(location) == "model" else None
+
+    @cached_property
+    def _training(self) -> TrainingData:
+        return TrainingData([self.train], self.options, self._method, self.settings)
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return read_profile(self._saved_model) if self._saved_model else self._training.profile
+
+    @cached_property
+    def _queries(self) -> Queries:
+        return Queries(self.queries, self.options, self._profile.layout)
+
+    def _fit(self, run: Run) -> str:
+        """Fit once for all attempts, so that a resumed job goes on with the very same model."""
+        location = f"{run.work}/model"
+        if not (groups.store_attributes(location) or {}).get("complete"):
+            if location_of(self.train):
+                run.call("fit", _fit_and_save, self._training, location)
+            else:  # Sending the data would cost more than fitting it here.
+                _fit_and_save(self._training, location)
+        return location
+
+    def _create_cube(self, run: Run, facts: "_ModelFacts", plan: Plan) -> cubes.Cube:
+        queries = self._queries
+        largest = min(queries.largest_block(), math.ceil(2**22 / len(facts.classes)))
+        if plan.kind == "held":
+            seconds = blocks.seconds_per_query(self._profile, facts.n_atoms)
+            n_threads = sum(worker.threads for worker in run.workers())
+            size = blocks.block_size(queries.size, seconds, n_threads=n_threads, largest=largest)
+        else:
+            size = min(queries.size, _QUERIES_PER_ROUND, largest)
+        truth = queries.true_labels()
+        sizes = {"sample": queries.size, "rank": blocks.STRONGEST_ATOMS}
+        optional = [] if truth is None else ["true_label"]
+        if facts.n_axes:
+            sizes["axis"] = facts.n_axes
+            optional += ["atom_shift"]
+        if self.codes:
+            sizes["entry"] = min(facts.n_atoms, _LONGEST_CODE)
+            optional += ["code_atom", "code_coefficient"]
+        return run.create_cube(
+            coordinates={"class": facts.classes},
+            sizes=sizes,
+            chunks={"sample": size, "entry": _CODE_CHUNK},
+            id_dtype=queries.id_dtype(),
+            optional=optional,
+            true_labels=truth,
+        )
+
+    def _solve(self, run: Run, cube: cubes.Cube, classify_all: Callable[..., Any]) -> None:
+        queries, pending = self._queries, [region["sample"] for region in cube.pending()]
+        done = queries.size - sum(rows.stop - rows.start for rows in pending)
+        with run.phase("classifying", queries.size, "queries", done):
+            for count, gap in classify_all(map(queries.block, pending)):
+                run.link.advance(count)
+                run.link.record("Largest duality gap in a block", gap)
+
+    def _spread_blocks(
+        self, run: Run, model: Any, cube: cubes.Cube, items: Iterable[xr.Dataset]
+    ) -> Iterator[tuple[int, float]]:
+        """Every worker has all the atoms, and takes its own blocks."""
+        reader = run.share("queries", _itself, self._queries.reader)
+        return run.map("classify", blocks.classify_block, items, reader, model, cube)
+
+    def _spread_atoms(
+        self,
+        run: Run,
+        model: Any,
+        cube: cubes.Cube,
+        location: str,
+        plan: Plan,
+        items: Iterable[xr.Dataset],
+    ) -> Iterator[tuple[int, float]]:
+        """The coordinator solves one block at a time, and all the workers price for it."""
+        own = open_model(location)
+        engine = own.classifier.engine_
+        if run.client is None:
+            engine.use(engine.recipe)
+        else:
+            from distsparse.jobs.classify.shards import ShardedDictionary
+
+            engine.use(ShardedDictionary(engine.recipe, model, plan, run.executor))
+        for block in items:
+            run.link.check()
+            yield blocks.classify_block(block, self._queries.reader, own, cube)
+
+
+@dataclass(frozen=True)
+class _ModelFacts:
+    classes: np.ndarray
+    choices: dict[str, Any]
+    n_atoms: int
+    n_axes: int
+    needs: Needs
+
+
+def _fit_and_save(training: TrainingData, location: str) -> None:
+    model = training.fit()
+    with groups.new_store(location, "model", overwrite=True) as group:
+        training.write(model, group)
+
+
+def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
+    classifier = model.classifier
+    if is_one_of_many:  # The other workers then find the kernels in the cache.
+        compile_kernels(classifier)
+    _, shifts = classifier.describe_atoms(np.zeros(1, np.int64))
+    n_atoms = int(classifier.n_atoms_)
+    return _ModelFacts(
+        classifier.classes_, classifier.choices_, n_atoms, shifts.shape[1], Needs.of(classifier)
+    )
+
+
+def _itself(value: Any) -> Any:
+    return value

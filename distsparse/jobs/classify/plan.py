@@ -1,0 +1,94 @@
+"""Choosing where a dictionary lives, from the workers' memory limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from distsparse.errors import InputError
+from distsparse.jobs.classify.training import Profile
+from distsparse.jobs.runtime.executors import Worker
+
+# Dask starts to spill at 70% of a limit. A worker needs some of that for libraries and queries.
+_USABLE_SHARE, _OVERHEAD_BYTES = 0.7, 450e6
+_FEWEST_FEATURES = 30  # That automatic tuning reduces to.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The bytes that a classifier's atoms take, and its samples, from which they regenerate."""
+
+    atoms: float
+    samples: float
+    divisible: bool
+
+    @classmethod
+    def of(cls, classifier: Any) -> "Needs":
+        samples, engine = classifier.training_.samples, getattr(classifier, "engine_", None)
+        if sparse.issparse(samples):
+            n_bytes = samples.data.nbytes + samples.indices.nbytes
+        else:
+            n_bytes = math.prod(samples.shape) * samples.dtype.itemsize
+        if engine is None:
+            n_values = classifier.n_atoms_ * classifier.training_.feature_map.n_features
+            return cls(12 * n_values, n_bytes, divisible=False)
+        return cls(engine.held_bytes, n_bytes, not engine.occlusion)
+
+    @classmethod
+    def at_least(cls, profile: Profile) -> "Needs":
+        """What is known before fitting."""
+        width, occlusion = math.prod(profile.layout.shape), profile.parameters.get("occlusion")
+        n_features = profile.parameters.get("n_components", "auto") or width
+        if n_features == "auto":
+            n_features = width if occlusion else _FEWEST_FEATURES
+        samples = profile.n_samples * width * np.dtype(profile.layout.dtype).itemsize
+        return cls(6 * profile.n_samples * min(n_features, width), samples, not occlusion)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every worker holds all atoms; or each holds a shard; or each regenerates a shard's."""
+
+    kind: Literal["held", "sharded", "regenerated"]
+    needs: Needs
+
+    def __str__(self) -> str:
+        how = {
+            "held": "held whole by each worker",
+            "sharded": "sharded over the workers",
+            "regenerated": f"regenerated in each round from {_size(self.needs.samples)} of samples",
+        }
+        return f"a dictionary of {_size(self.needs.atoms)}, {how[self.kind]}"
+
+
+def choose_plan(needs: Needs, workers: Sequence[Worker]) -> Plan:
+    """The quickest plan that fits. If none does, refuse."""
+    rooms = [room_of(worker) for worker in workers]
+    if needs.atoms <= min(rooms):
+        return Plan("held", needs)
+    if not needs.divisible:
+        raise InputError(
+            f"This method needs its {_size(needs.atoms)} of atoms on every worker, and one has "
+            f"room for {_size(min(rooms))}. Raise `memory_limit`, or use fewer features."
+        )
+    if needs.atoms <= sum(rooms):
+        return Plan("sharded", needs)
+    if needs.samples <= sum(rooms):
+        return Plan("regenerated", needs)
+    raise InputError(
+        f"The workers have room for {_size(sum(rooms))} in all, which holds neither the dictionary "
+        f"({_size(needs.atoms)} or more) nor its samples ({_size(needs.samples)}). "
+        "Add workers, raise `memory_limit`, or use fewer `n_components`."
+    )
+
+
+def room_of(worker: Worker) -> float:
+    """The bytes that a worker can give to a dictionary."""
+    return max(_USABLE_SHARE * worker.memory - _OVERHEAD_BYTES, 0.05 * worker.memory)
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{max(n_bytes / 1e6, 0.1):,.1f} MB"

@@ -1,0 +1,106 @@
+"""A dictionary spread over a cluster. Only residuals go out, and only candidates come back."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from distributed import Future
+
+from distsparse.coding.dictionaries.base import Dictionary, Spread, Taken, joint_spread
+from distsparse.coding.dictionaries.pricing import Request, Shortlist, best_of
+from distsparse.coding.dictionaries.shifted import ShiftedDictionary
+from distsparse.jobs.classify.plan import Plan, room_of
+from distsparse.jobs.classify.training import Model
+from distsparse.jobs.dask.executor import DaskExecutor
+from distsparse.jobs.runtime.executors import Executor, timed
+
+# A shard is cheap to lose or to move, and pricing it takes seconds at most.
+_SHARD_BYTES = 128e6
+_SHARD_ATOMS = 4e6
+
+
+class ShardedDictionary:
+    """Answers the solver's calls with a task on each shard.
+
+    A shard is the result of a task, so Dask rebuilds it if its worker is lost.
+    """
+
+    def __init__(
+        self, recipe: ShiftedDictionary, model: Future, plan: Plan, executor: Executor
+    ) -> None:
+        assert isinstance(executor, DaskExecutor)
+        self.n_atoms, self.n_features = recipe.n_atoms, recipe.n_features
+        self.n_groups = recipe.n_groups
+        self._recipe, self._executor = recipe, executor
+
+        workers, is_held = executor.workers(), plan.kind == "sharded"
+        n_threads, n_samples = sum(worker.threads for worker in workers), recipe.samples.shape[0]
+        n_bytes = plan.needs.atoms if is_held else plan.needs.samples
+        each = math.ceil(max(n_bytes / _SHARD_BYTES, self.n_atoms / _SHARD_ATOMS) / n_threads)
+        edges = np.linspace(0, n_samples, min(each * n_threads, n_samples) + 1).astype(int)
+        self._firsts = edges * len(recipe.shifts)
+
+        shares = np.cumsum([room_of(worker) for worker in workers], dtype=float)
+        homes = np.searchsorted(shares / shares[-1], (edges[:-1] + edges[1:]) / (2 * n_samples))
+        self._shards = [
+            executor.place("shard", workers[home], _load, model, slice(start, stop), is_held)
+            for home, (start, stop) in zip(homes, pairwise(edges), strict=True)
+        ]
+
+    def price(self, request: Request) -> Shortlist:
+        requests = {
+            shard: request._replace(excluded=request.excluded - first)
+            for shard, first in enumerate(self._firsts[:-1])
+        }
+        shortlists = (
+            found._replace(atoms=np.where(found.atoms < 0, -1, found.atoms + self._firsts[shard]))
+            for shard, found in self._ask("price", _price, requests)
+        )
+        return reduce(lambda best, other: best_of([best, other]), shortlists)
+
+    def take(self, indices: np.ndarray) -> Taken:
+        atoms, rows = np.unique(np.maximum(indices, 0), return_inverse=True)
+        cuts = np.searchsorted(atoms, self._firsts)
+        wanted = {
+            shard: atoms[start:stop] - self._firsts[shard]
+            for shard, (start, stop) in enumerate(pairwise(cuts))
+            if start < stop
+        }
+        pool = np.empty((len(atoms), self.n_features), self._recipe.dtype)
+        for shard, found in self._ask("take", _take, wanted):
+            pool[cuts[shard] : cuts[shard + 1]] = found
+        return Taken(pool, self._recipe.groups_of(atoms), rows.reshape(indices.shape))
+
+    def spread(self) -> Spread:
+        spreads = dict(self._ask("spread", _spread, dict.fromkeys(range(len(self._shards)))))
+        return joint_spread(spreads[shard] for shard in sorted(spreads))
+
+    def _ask(self, name: str, function: Any, asked: Mapping[int, Any]) -> Iterator[tuple[int, Any]]:
+        calls = {shard: (self._shards[shard], question) for shard, question in asked.items()}
+        return self._executor.call_each(name, function, calls)
+
+
+def _load(model: Model, rows: slice, is_held: bool) -> Dictionary:
+    engine = model.classifier.engine_
+    part = replace(engine.recipe, n_jobs=1).part(rows)
+    if not is_held:
+        return part
+    return part.held(None if engine.stored is None else engine.stored[part.atom_range(rows)])
+
+
+def _price(shard: Dictionary, request: Request) -> Shortlist:
+    with timed("price"):
+        return shard.price(request)
+
+
+def _take(shard: Dictionary, indices: np.ndarray) -> np.ndarray:
+    pool, _, rows = shard.take(indices)
+    return pool[rows]
+
+
+def _spread(shard: Dictionary, _: None) -> Spread:
+    return shard.spread()

@@ -1,0 +1,176 @@
+"""Fitting a classifier to users' files, and the model store's record of those files."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from sklearn.base import clone
+
+from distsparse.errors import InputError
+from distsparse.estimators.methods import make_classifier
+from distsparse.estimators.persistence import read_model, write_model
+from distsparse.features.shapes import is_image
+from distsparse.io.datasets import Layout, layout, open_dataset
+from distsparse.io.options import ReadOptions, parse_shape
+from distsparse.io.samples import rows_source, usable
+from distsparse.jobs.classify.units import Magnitudes, measure
+from distsparse.jobs.runtime.executors import timed
+from distsparse.jobs.runtime.job import Source
+from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, stack
+from distsparse.samples.types import Block
+from distsparse.stores import groups
+
+_MEASURED_SAMPLES, _MEASURED_VALUES = 500, 4e6
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What queries are checked against, and a job is sized by, without loading a model."""
+
+    layout: Layout
+    magnitudes: Magnitudes | None
+    n_samples: int
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted classifier, and the row of the training input that each of its samples came from."""
+
+    classifier: Any
+    source_rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Labelled inputs and the method to fit to them. It pickles as their locations."""
+
+    sources: Sequence[Source]
+    options: ReadOptions
+    method: str
+    settings: Mapping[str, Any]
+    quiet: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TrainingData, (self.sources, self.options, self.method, self.settings, True)
+
+    @cached_property
+    def _datasets(self) -> list[xr.Dataset]:
+        first = open_dataset(self.sources[0], self.options, role="train", quiet=self.quiet)
+        others = [
+            open_dataset(source, self.options, role="data", like=first, quiet=self.quiet)
+            for source in self.sources[1:]
+        ]
+        for dataset in others:
+            if "label" not in dataset:
+                raise InputError(f"{dataset.attrs['source']} has no labels to train on.")
+        return [first, *others]
+
+    @cached_property
+    def profile(self) -> Profile:
+        parameters = self._classifier().get_params()
+        samples = self._samples()
+        magnitudes = measure(samples[_spread(samples.shape)])
+        return Profile(layout(self._datasets[0]), magnitudes, len(samples), parameters)
+
+    def fit(self) -> Model:
+        """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
+        labels = np.concatenate([dataset["label"].to_numpy() for dataset in self._datasets])
+        labeled = np.concatenate([usable(dataset, self.options) for dataset in self._datasets])
+        samples = self._samples()
+        kept = np.flatnonzero(labeled)
+        if not labeled.all():
+            samples = SelectedRows(samples, kept)
+        fits = samples.sparse or samples.dense_bytes < IN_MEMORY_BYTES
+        with timed("fit"):
+            classifier = self._classifier().fit(samples[:] if fits else samples, labels[kept])
+        return Model(classifier, kept)
+
+    def write(self, model: Model, group: zarr.Group) -> None:
+        """Store `model`, with what a later job needs to know about these inputs."""
+        with timed("write"):
+            write_model(model.classifier, group)
+            group.create_array("source_row", data=model.source_rows, dimension_names=["sample"])
+            record = dataclasses.asdict(self.profile)
+            group.attrs["source"] = {name: record[name] for name in ("layout", "magnitudes")}
+
+    def _classifier(self) -> Any:
+        settings = dict(self.settings)
+        # Reading gives a sample its shape, but one or three axes are not known to shift.
+        if self.options.image_shape and not self.options.resize:
+            shape = parse_shape(self.options.image_shape)
+            if not is_image(shape) and "image_shape" in make_classifier(self.method).get_params():
+                settings.setdefault("image_shape", shape)
+        return make_classifier(self.method, **settings)
+
+    def _samples(self) -> Rows:
+        parts = [rows_source(dataset) for dataset in self._datasets]
+        return parts[0] if len(parts) == 1 else _JoinedRows(parts)
+
+
+def read_profile(location: str) -> Profile:
+    """The profile of a saved model. One from `save_model` has no record of files."""
+    group: Any = groups.open_store(location, "model")
+    n_samples, parameters = group["sample_class"].shape[0], group.attrs["model"]["parameters"]
+    if source := group.attrs.get("source"):
+        magnitudes = source["magnitudes"] and Magnitudes(**source["magnitudes"])
+        return Profile(Layout(**source["layout"]), magnitudes, n_samples, parameters)
+    names = group["value_name"][:].tolist() if "value_name" in group else None
+    if "samples" not in group:
+        return Profile(Layout(group["mean"].shape, names), None, n_samples, parameters)
+    samples = group["samples"]
+    layout = Layout(samples.shape[1:], names, dtype=samples.dtype.name)
+    return Profile(layout, measure(samples[_spread(samples.shape)]), n_samples, parameters)
+
+
+def open_model(location: str) -> Model:
+    """A saved model, set to use one thread, as a task must."""
+    group: Any = groups.open_store(location, "model")
+    classifier = read_model(group).set_params(n_jobs=1)
+    if engine := getattr(classifier, "engine_", None):
+        engine.memory = math.inf  # The job's plan decides where the atoms go.
+    if "source_row" in group:
+        return Model(classifier, group["source_row"][:])
+    return Model(classifier, np.arange(group["sample_class"].shape[0]))
+
+
+def compile_kernels(classifier: Any) -> None:
+    """Solve a toy problem in the way of a fitted `classifier`, whose own may take long."""
+    toy = clone(classifier).set_params(**classifier.choices_)
+    small = {"shifts": 0, "n_components": None, "image_shape": None, "kappa": 2, "reject": None}
+    toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
+    images = np.random.default_rng(0).random((13, 4, 4))
+    toy.fit(images[1:], np.arange(12) % 2).explain(images[:1])
+
+
+def _spread(shape: Sequence[int]) -> np.ndarray:
+    """Rows from all over the data, which may be sorted by class, in runs that read quickly."""
+    count = min(_MEASURED_SAMPLES, _MEASURED_VALUES / np.prod(shape[1:]))
+    starts = np.linspace(0, shape[0], 10, endpoint=False, dtype=int)
+    rows = np.unique(starts[:, None] + np.arange(math.ceil(count / 10)))
+    return rows[rows < shape[0]]
+
+
+class _JoinedRows(Rows):
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        if len({part.sparse for part in parts}) > 1:
+            raise InputError("Some training inputs are sparse and some dense. Give one kind.")
+        self._parts, self.sparse = parts, parts[0].sparse
+        self._starts = np.cumsum([0, *map(len, parts)])
+        dtype = np.result_type(*(part.dtype for part in parts))
+        super().__init__((self._starts[-1], *parts[0].shape[1:]), dtype, parts[0].block_rows)
+
+    def read(self, start: int, stop: int) -> Block:
+        return stack(
+            [
+                part[max(0, start - first) : stop - first].astype(self.dtype, copy=False)
+                for part, first in zip(self._parts, self._starts, strict=False)
+                if first < stop and start < first + len(part)
+            ]
+        )

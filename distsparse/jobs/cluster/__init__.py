@@ -1,0 +1,1 @@
+"""The job that completes a labelling, in partitions."""

@@ -1,0 +1,294 @@
+"""The clustering job: build the graph in partitions, then label it on them."""
+
+import dataclasses
+import json
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from distsparse.errors import InputError
+from distsparse.estimators.clustering import FrameletClustering
+from distsparse.estimators.validation import check_count
+from distsparse.features.views import WIDEST
+from distsparse.graph.weights import DEFAULT_NEIGHBORS
+from distsparse.io.labels import as_text
+from distsparse.io.options import split_keywords
+from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
+from distsparse.jobs.cluster.building import BuiltGraph, FromEdges, FromFeatures, InvalidSample
+from distsparse.jobs.cluster.inputs import ClusterInput
+from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
+from distsparse.jobs.cluster.solving import Solve
+from distsparse.jobs.cluster.storage import SavedRows, save_arrays
+from distsparse.jobs.launch import run_job
+from distsparse.jobs.runtime.executors import Result
+from distsparse.jobs.runtime.job import Job, Source, locate
+from distsparse.jobs.runtime.lease import patience
+from distsparse.jobs.runtime.run import Run
+from distsparse.jobs.runtime.summary import summarise_samples
+from distsparse.kernels.threads import blas_threads_for, thread_count
+from distsparse.labelling.settings import Settings
+from distsparse.samples.partition import Partition, run_partitioned
+from distsparse.stores import cubes, locations
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger(__name__)
+
+_CHUNK_SCORES = 1 << 20
+_MOST_PARTITIONS = 1024
+_CORE_SECONDS_PER_ENTRY = 5e-6
+_GRAPH_RECIPE = ("affinity", "n_neighbors", "reduction", "n_components")
+_NO_RECIPE = (None, "auto", "precomputed")
+_NOT_SETTINGS = ("n_jobs", "unlabeled")
+
+
+def cluster(
+    data: Source,
+    output: locations.Location,
+    *,
+    graph: Any = None,
+    partitions: int | None = None,
+    suggest: int = 0,
+    overwrite: bool = False,
+    client: "Client | None" = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Complete the partial labelling of `data` into a cube at `output`, and return the cube.
+
+    Running the same job again resumes it, or returns at once if it is finished.
+
+    Parameters
+    ----------
+    data
+        Samples of which some have labels, or a graph file whose labels are in the file `labels`.
+    output
+        A path or URL.
+    graph
+        The samples' graph, in place of one built from their features: a sparse adjacency, or the
+        location of a matrix or an edge list, which may be a folder of parts.
+    partitions
+        The number of parts to cut the graph into. By default it follows size and memory.
+    suggest
+        How many samples to name in the cube's attribute `suggestions` as most worth labelling.
+    overwrite
+        Whether to replace another job's result at `output`.
+    client
+        The Dask client to run on. The default is the current one or, with none, threads.
+    **options
+        The parameters of `FrameletClustering`, such as `model`, and the fields of `ReadOptions`.
+    """
+    reading, settings = split_keywords(options)
+    job = ClusterJob(
+        data=locate(data),
+        graph=locate(graph),
+        output=locations.absolute(output),
+        options=reading,
+        settings=settings,
+        partitions=partitions,
+        suggest=suggest,
+    )
+    run_job(job, client=client, overwrite=overwrite)
+    return cubes.open_cube(output)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterJob(Job):
+    """The arguments of `cluster`. `settings` are the estimator's parameters."""
+
+    kind = "clustering"
+    data: Source
+    graph: Any = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    partitions: int | None = None
+    suggest: int = 0
+
+    def inputs(self) -> dict[str, Source]:
+        return {"data": self.data} | ({} if self.graph is None else {"graph": self.graph})
+
+    def parameters(self) -> dict[str, Any]:
+        defaults = FrameletClustering().get_params()
+        defaults = {name: value for name, value in defaults.items() if name not in _NOT_SETTINGS}
+        if unknown := sorted(self.settings.keys() - defaults):
+            raise InputError(f"cluster takes no {unknown[0]}. It takes {', '.join(defaults)}.")
+        parameters = {**defaults, **self.settings, "suggest": self.suggest}
+        if not isinstance(parameters["family"], str):
+            raise InputError("A job takes a family by name. For masks, use FrameletClustering.")
+        if hasattr(sizes := parameters["class_sizes"], "items"):
+            parameters["class_sizes"] = {as_text(name): size for name, size in sizes.items()}
+        return parameters
+
+    def check(self) -> float:
+        check_count("suggest", self.suggest, least=0)
+        parameters = self.parameters()
+        if not self._input.has_graph and parameters["affinity"] == "precomputed":
+            raise InputError("Give a job its precomputed graph as `graph`.")
+        given = [name for name in _GRAPH_RECIPE if parameters[name] not in _NO_RECIPE]
+        if self._input.has_graph and given:
+            raise InputError(f"A given graph is used as it is: leave out {', '.join(given)}.")
+        self._solver_settings()
+        if self.partitions is not None:
+            check_count("partitions", self.partitions)
+            if self.partitions > (most := min(self._size.n_vertices, _MOST_PARTITIONS)):
+                raise InputError(f"partitions must be at most {most}; got {self.partitions}.")
+        # A cluster does nothing for a graph that stays one task, however long that takes.
+        is_shared = (self.partitions or self._size.useful_partitions) > 1
+        return is_shared * self._size.n_entries * _CORE_SECONDS_PER_ENTRY
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        cube = run.cube or self._create_cube(run)
+        with run.phase("building the graph"):
+            graph = self._saved_graph(run) or self._build_graph(run, cube)
+        solve = Solve(
+            graph, self._solver_settings(), self.suggest, patience() / 2, run.work, cube, run.link
+        )
+        with run.phase("solving", unit="steps"):
+            outcome = self._on_partitions(
+                run,
+                "solve-partition",
+                solve,
+                np.array(graph.vertex_bounds),
+                saved=lambda: locations.list_names(solve.checkpoint_folder),
+            )
+        suggested = self._input.dataset.isel(sample=outcome.suggested)
+        return {
+            "choices": json.loads(json.dumps(outcome.choices, default=np.generic.item)),
+            "suggestions": ids_of(suggested).tolist(),
+            "summary": {**summarise_samples(cube), "suspects": outcome.n_suspects},
+        }
+
+    @cached_property
+    def _input(self) -> ClusterInput:
+        return ClusterInput(self.data, self.graph, self.options)
+
+    @cached_property
+    def _size(self) -> GraphSize:
+        n_samples, n_classes = self._input.dataset.sizes["sample"], len(self._input.classes)
+        if self._input.has_graph:
+            return GraphSize(n_samples, self._input.n_entries, n_classes)
+        parameters = self.parameters()
+        k = parameters["n_neighbors"] or DEFAULT_NEIGHBORS[parameters["affinity"]]
+        # About half of a point's neighbours have it among their own.
+        return GraphSize(n_samples, int(1.5 * n_samples * min(k, n_samples)), n_classes)
+
+    def _solver_settings(self) -> Settings:
+        parameters, classes = self.parameters(), self._input.classes
+        del parameters["suggest"]
+        if isinstance(sizes := parameters["class_sizes"], dict):
+            named = {as_text(label): label for label in classes.tolist()}
+            parameters["class_sizes"] = {named.get(name, name): sizes[name] for name in sizes}
+        return FrameletClustering(**parameters).settings_for(classes)
+
+    def _create_cube(self, run: Run) -> cubes.Cube:
+        dataset, classes = self._input.dataset, self._input.classes
+        return run.create_cube(
+            sizes={"sample": dataset.sizes["sample"]},
+            coordinates={"class": classes},
+            chunks={"sample": min(dataset.sizes["sample"], 100_000, _CHUNK_SCORES // len(classes))},
+            id_dtype=ids_of(dataset.isel(sample=slice(1))).dtype,
+        )
+
+    def _saved_graph(self, run: Run) -> BuiltGraph | None:
+        """An earlier attempt's graph, if its partitions suit this one."""
+        if (record := locations.read_json(f"{run.work}/graph.json")) is None:
+            return None
+        n_partitions = record["choices"]["partitions"]
+        if self.partitions is None:
+            suits = n_partitions >= fewest_partitions(self._size, run.workers())
+        else:
+            suits = n_partitions == self.partitions
+        return BuiltGraph(**record) if suits else None
+
+    def _build_graph(self, run: Run, cube: cubes.Cube) -> BuiltGraph:
+        dataset, labels = self._input.dataset, self._input.labels
+        locations.remove(f"{run.work}/graph.json")
+        save_arrays(f"{run.work}/labels.npz", dataclasses.asdict(labels))
+        given = np.full(dataset.sizes["sample"], -1)
+        given[labels.vertex] = labels.class_index
+        for region in cube.regions():
+            ids = ids_of(dataset.isel(region))
+            cube.write(region, sample=ids, given_label=cube.labels(given[region["sample"]]))
+
+        n_partitions = self.partitions or choose_partitions(self._size, run.workers())
+        shares = np.arange(n_partitions + 1) * dataset.sizes["sample"] // n_partitions
+        try:
+            graph = self._on_partitions(run, "build-partition", self._builder(run), shares)
+        except InvalidSample as error:
+            (row,) = error.args
+            refuse_invalid(dataset, read_rows(dataset, slice(row, row + 1000)), row)
+            raise
+        locations.write_json(f"{run.work}/graph.json", dataclasses.asdict(graph))
+        _log_graph(graph)
+        return graph
+
+    def _builder(self, run: Run) -> FromEdges | FromFeatures:
+        parameters, seed = self.parameters(), self._solver_settings().seed
+        if self._input.has_graph:
+            return FromEdges(self._input.share_edges(run.work), seed, run.work, run.link)
+        rows = rows_source(self._input.dataset)
+        if run.client and not rows.shared:
+            rows = SavedRows(rows, f"{run.work}/samples")
+        graph = {name: parameters[name] for name in _GRAPH_RECIPE}
+        skip_invalid = self.options.on_invalid == "skip"
+        return FromFeatures(rows, skip_invalid, seed, run.work, run.link, **graph)
+
+    def _on_partitions(
+        self,
+        run: Run,
+        name: str,
+        program: Callable[[Partition], Result],
+        bounds: np.ndarray,
+        saved: Callable[[], Any] | None = None,
+    ) -> Result:
+        if run.client is None:
+            # Ctrl-C reaches only this thread. The program's own learn of it through the link.
+            with ThreadPoolExecutor(1) as pool:
+                try:
+                    return pool.submit(run.call, name, _in_one_process, program, bounds).result()
+                except KeyboardInterrupt:
+                    run.link.stop_reason = "The job was interrupted."
+                    raise
+        if len(bounds) == 2:
+            return run.call(name, _in_one_process, program, bounds)
+        from distsparse.jobs.dask.teams import run_team
+
+        return run_team(run, name, program, bounds, self._size.n_bytes(len(bounds) - 1), saved)
+
+
+def _in_one_process(program: Callable[[Partition], Result], bounds: np.ndarray) -> Result:
+    n_threads = max(1, _threads_here() // (len(bounds) - 1))
+    if len(bounds) == 2:
+        with blas_threads_for(WIDEST * int(bounds[-1])):
+            return program(Partition(bounds, n_jobs=n_threads))
+    with threadpool_limits(1, "blas"):
+        return run_partitioned(
+            bounds.tolist(), lambda part: program(dataclasses.replace(part, n_jobs=n_threads))
+        )[0]
+
+
+def _threads_here() -> int:
+    """The threads of the worker that runs this task, or else this machine's cores."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.get_worker().state.nthreads
+    return thread_count(None)
+
+
+def _log_graph(graph: BuiltGraph) -> None:
+    choices, facts = graph.choices, [f"{graph.vertex_bounds[-1]:,} vertices"]
+    if choices.get("neighbor_recall", 1) < 1:
+        facts.append(f"approximate neighbours with a recall of {choices['neighbor_recall']:.3f}")
+    if choices["partitions"] > 1:
+        facts.append(
+            f"{choices['partitions']} partitions that cut {choices['edge_cut']:.1%} of edges"
+        )
+    logger.info("Graph: %s", "; ".join(facts))

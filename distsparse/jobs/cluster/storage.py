@@ -1,0 +1,153 @@
+"""What a clustering keeps in its work folder: graphs, checkpoints, and inputs for workers."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from scipy import sparse
+
+from distsparse.kernels.simd import aligned_zeros
+from distsparse.labelling.progress import SolverState
+from distsparse.samples.partition import Partition
+from distsparse.samples.rows import Rows, stack
+from distsparse.samples.types import Block
+from distsparse.stores import locations
+
+_MOST_OVERHEAD = 0.05  # The share of a solve's time that may go into its checkpoints.
+
+
+def save_arrays(location: str, arrays: Mapping[str, Any]) -> None:
+    with locations.whole_file(location) as file:
+        np.savez(file, **arrays)
+
+
+def load_arrays(location: str) -> dict[str, np.ndarray]:
+    files, path = locations.filesystem(location)
+    with files.open(path) as file, np.load(file) as arrays:
+        return dict(arrays)
+
+
+def save_block(location: str, block: Block) -> None:
+    parts = ("data", "indices", "indptr", "shape")
+    is_sparse = sparse.issparse(block)
+    save_arrays(location, {p: getattr(block, p) for p in parts} if is_sparse else {"dense": block})
+
+
+def load_block(location: str) -> Block:
+    saved = load_arrays(location)
+    if "dense" in saved:
+        return saved["dense"]
+    return sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), saved["shape"])
+
+
+class SavedRows(Rows):
+    """A copy in `folder` of samples that workers could not read where they were."""
+
+    def __init__(self, source: Rows, folder: str) -> None:
+        super().__init__(source.shape, source.dtype, source.block_rows)
+        self.sparse, self._folder = source.sparse, folder
+        for number, block in enumerate(source.blocks()):
+            save_block(f"{folder}/{number}.npz", block)
+
+    def read(self, start: int, stop: int) -> Block:
+        first, offset = divmod(start, self.block_rows)
+        numbers = range(first, (stop - 1) // self.block_rows + 1)
+        blocks = stack([load_block(f"{self._folder}/{number}.npz") for number in numbers])
+        return blocks[offset : offset + stop - start]
+
+
+@dataclass(frozen=True)
+class SavedGraphs(Sequence[sparse.csr_array]):
+    """A partition's rows of each view's adjacency. Each is read when it is asked for."""
+
+    folder: str
+    rank: int
+    n_views: int
+
+    def save(self, view: int, adjacency: sparse.csr_array) -> None:
+        save_block(self._location(view), adjacency)
+
+    def __getitem__(self, view: Any) -> Any:
+        return load_block(self._location(range(self.n_views)[view]))
+
+    def __len__(self) -> int:
+        return self.n_views
+
+    def _location(self, view: int) -> str:
+        return f"{self.folder}/view-{view}.{self.rank}.npz"
+
+
+class Checkpoints:
+    """The solvers' states, in a file for each solve, step and partition.
+
+    A state counts once all partitions have written it, and only then is the one before removed.
+    """
+
+    def __init__(self, folder: str, partition: Partition, interval: float) -> None:
+        self._folder, self._partition, self._interval = folder, partition, interval
+        self._began: dict[str, float] = {}
+        self._seconds_to_save = 0.0
+        names = partition.broadcast(locations.list_names(folder) if partition.rank == 0 else None)
+        written = Counter(tuple(name.split(".")[:2]) for name in names if name.endswith(".npz"))
+        whole = [
+            (int(step), solve)
+            for (solve, step), n in written.items()
+            if n == partition.n_partitions
+        ]
+        self._steps = {solve: step for step, solve in sorted(whole)}
+
+    def saved(self, name: str) -> SolverState | None:
+        solve = _file_name(name)
+        self._began[solve] = time.monotonic()
+        if (step := self._steps.get(solve)) is None:
+            return None
+        arrays = load_arrays(self._location(solve, step))
+        names, values = arrays.pop("residual names"), arrays.pop("residual values")
+        residuals, done = (
+            dict(zip(names.tolist(), values.tolist(), strict=True)),
+            arrays.pop("done"),
+        )
+        aligned = {key: _aligned(arrays.pop(key)) for key in list(arrays)}
+        return SolverState(name, aligned, step, residuals, bool(done))
+
+    def offer(self, state: SolverState) -> None:
+        """Save `state` if enough work would be lost without it. All partitions decide alike."""
+        solve = _file_name(state.name)
+        interval = self._interval / 10 if state.done else self._interval
+        seconds = time.monotonic() - self._began[solve]
+        is_due = seconds > max(
+            interval, 0 if state.done else self._seconds_to_save / _MOST_OVERHEAD
+        )
+        if self._partition.reduce(is_due, "max"):
+            self._save(solve, state)
+
+    def _save(self, solve: str, state: SolverState) -> None:
+        began = time.monotonic()
+        facts = {
+            "residual names": np.array(list(state.residuals), str),
+            "residual values": list(state.residuals.values()),
+            "done": state.done,
+        }
+        save_arrays(self._location(solve, state.iteration), state.arrays | facts)
+        self._seconds_to_save = self._partition.reduce(time.monotonic() - began, "max")
+        if solve in self._steps:
+            locations.remove(self._location(solve, self._steps[solve]))
+        self._steps[solve], self._began[solve] = state.iteration, time.monotonic()
+
+    def _location(self, solve: str, step: int) -> str:
+        return f"{self._folder}/{solve}.{step}.{self._partition.rank}.npz"
+
+
+def _file_name(solve: str) -> str:
+    return quote(solve.replace("/", "_").replace(" ", "-").replace(".", "-"))
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that begins on a cache line, as the solvers' own blocks do."""
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy

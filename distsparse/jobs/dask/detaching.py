@@ -1,0 +1,46 @@
+"""Handing a job to the cluster, so that it outlives the client."""
+
+import time
+from functools import partial
+
+from distributed import Client, fire_and_forget, get_worker, worker_client
+from distributed.core import Status as WorkerStatus
+
+from distsparse.jobs.dask import preflight
+from distsparse.jobs.dask.executor import DaskExecutor, Opaque
+from distsparse.jobs.dask.joining import joined
+from distsparse.jobs.runtime.coordinator import Submission, coordinate, start_store
+from distsparse.jobs.runtime.executors import POLL_SECONDS, task_key
+from distsparse.jobs.runtime.lease import latest_attempt
+
+
+def detach(submission: Submission, client: Client) -> None:
+    """Start the job in a task, and return once it holds its output.
+
+    If the worker that runs the task is lost, Dask runs it again elsewhere, and the job resumes.
+    """
+    job = submission.job
+    executor = DaskExecutor(client, check=lambda: None, topic="")
+    preflight.check_scheduler(client)
+    start_store(job)
+    preflight.check_workers(executor, job, f"{job.output}/zarr.json")
+
+    coordinator = client.submit(_coordinate, Opaque(submission), key=task_key("coordinate"))
+    fire_and_forget(coordinator)
+    while not coordinator.done():
+        attempt = latest_attempt(job.output)
+        if attempt and attempt.submission == submission.token:
+            return
+        time.sleep(POLL_SECONDS / 2)
+    executor.result(coordinator)
+
+
+def _coordinate(submission: Opaque) -> None:
+    worker = get_worker()
+
+    def is_moving() -> bool:
+        return worker.status not in (WorkerStatus.running, WorkerStatus.paused)
+
+    # The task leaves the worker's thread pool, and Dask retires no worker that has such a task.
+    with worker_client() as client:
+        coordinate(submission.open(), partial(joined, client), is_moving=is_moving)

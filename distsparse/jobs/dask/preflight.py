@@ -1,0 +1,93 @@
+"""Checking, before any work, that a cluster runs this code and sees this job's files."""
+
+import importlib.metadata
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from distsparse.errors import UnfitCluster
+from distsparse.jobs.runtime.executors import task_key
+from distsparse.jobs.runtime.job import Job
+from distsparse.jobs.runtime.versions import versions
+from distsparse.stores import locations
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from distsparse.jobs.dask.executor import DaskExecutor
+
+logger = logging.getLogger(__name__)
+
+
+def check_scheduler(client: "Client") -> None:
+    """The scheduler unpickles tasks and serves our page, so it needs the package too."""
+    try:
+        found = client.run_on_scheduler(importlib.metadata.version, "distsparse")
+    except ModuleNotFoundError as error:
+        raise UnfitCluster(_different("The scheduler", "distsparse", "no")) from error
+    if found != versions()["distsparse"]:
+        raise UnfitCluster(_different("The scheduler", "distsparse", found))
+
+
+def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
+    """Check the workers that there are, and make each later one check itself before it works.
+
+    `marker` is a file in the job's output.
+    """
+    arguments = versions(), [*filter(None, job.locations().values()), marker], type(job).__module__
+    addresses: list[str | None] = [worker.address for worker in executor.workers()]
+    if not addresses:
+        logger.info("Waiting for a worker to join the cluster.")
+    # These are tasks, so that an adaptive cluster starts a worker for them.
+    checks = [
+        executor.client.submit(
+            check_this_worker,
+            *arguments,
+            key=task_key("preflight"),
+            workers=address,
+            allow_other_workers=address is not None,
+            priority=100,
+        )
+        for address in addresses or [None]
+    ]
+    try:
+        # One answer is waited for. A worker that is busy with another job must not hold this up.
+        finished = executor.as_completed(checks)
+        executor.result(next(finished))
+        deadline = time.monotonic() + 5
+        while not all(check.done() for check in checks) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for check in checks:
+            if check.done():
+                executor.result(check)
+    except ModuleNotFoundError as error:
+        raise UnfitCluster(f"A worker cannot run the job: {error}. Install it there.") from error
+    executor.guard = executor.share("preflight", check_this_worker, *arguments)
+
+
+def check_this_worker(expected: Mapping[str, str], needed: Sequence[str], module: str) -> None:
+    from distributed import get_worker
+
+    worker = f"Worker {get_worker().address}"
+    for package, found in versions().items():
+        # Releases that differ in the last number compute and store the same.
+        parts = None if package == "distsparse" else 2
+        if found.split(".")[:parts] != expected[package].split(".")[:parts]:
+            raise UnfitCluster(_different(worker, package, found, expected[package]))
+    for location in needed:
+        files, path = locations.filesystem(location)
+        if not files.exists(path):
+            raise UnfitCluster(
+                f"{worker} cannot see {location}. Keep the inputs and the output on a volume "
+                "that every worker mounts at the same path, or in an object store."
+            )
+    importlib.import_module(module)  # It takes a second, which all workers now spend at once.
+
+
+def _different(process: str, package: str, found: str, expected: str | None = None) -> str:
+    theirs = f"no {package}" if found == "no" else f"{package} {found}"
+    return (
+        f"{process} has {theirs}, and the client has {expected or versions()[package]}. "
+        "Install the same version everywhere."
+    )

@@ -1,1 +1,0 @@
-"""Carrying a graph over workers: its stages, their placement, messages and checkpoints."""

@@ -1,0 +1,1 @@
+"""What every job shares: its identity, lease, progress and executor."""

@@ -1,0 +1,84 @@
+"""The specification of a batch job, and what makes two jobs the same."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from distsparse.io.datasets import fingerprint
+from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.jobs.runtime.run import Run
+from distsparse.stores import groups, locations
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Source: TypeAlias = "str | os.PathLike[str] | xr.Dataset | xr.DataArray"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What to compute and where to put it. It says nothing about where it runs."""
+
+    kind: ClassVar[groups.Kind]
+    output: str
+    options: ReadOptions = DEFAULT_OPTIONS
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "output", locations.absolute(self.output))
+        if self.options.labels:
+            options = dataclasses.replace(
+                self.options, labels=locations.absolute(self.options.labels)
+            )
+            object.__setattr__(self, "options", options)
+
+    @abstractmethod
+    def inputs(self) -> Mapping[str, Source]:
+        """The data that the job reads, by role."""
+
+    @abstractmethod
+    def parameters(self) -> Mapping[str, Any]:
+        """Everything else that decides the result, as JSON values."""
+
+    @abstractmethod
+    def check(self) -> float:
+        """Refuse bad input before the output is touched, and estimate the core-seconds."""
+
+    @abstractmethod
+    def execute(self, run: Run) -> Mapping[str, Any]:
+        """Compute what earlier attempts left undone. Return attributes for the finished cube."""
+
+    def locations(self) -> dict[str, str | None]:
+        """The path or URL of each input, or None for one that is in memory."""
+        return {role: location_of(source) for role, source in self.inputs().items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Inputs that were opened and cached stay behind; the receiver opens its own.
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+def location_of(source: Source) -> str | None:
+    return locations.absolute(source) if isinstance(source, str | os.PathLike) else None
+
+
+def locate(source: Source) -> Source:
+    """`source` in a form that means the same in every process."""
+    return location_of(source) or source
+
+
+def identify(job: Job) -> dict[str, Any]:
+    """The attributes that describe `job` in its store. Equal `job_id`s mean equal results."""
+    fingerprints = {role: fingerprint(data, job.options) for role, data in job.inputs().items()}
+    identity = {
+        "parameters": dict(job.parameters()),
+        "read_options": dataclasses.asdict(job.options),
+        "fingerprints": fingerprints,
+    }
+    # NumPy's scalars and arrays, which callers pass as parameters, become plain values.
+    text = json.dumps(identity, sort_keys=True, default=lambda value: value.tolist())
+    job_id = hashlib.sha256(f"{job.kind}{text}".encode()).hexdigest()[:20]
+    return {"job_id": job_id, "inputs": job.locations(), **json.loads(text)}

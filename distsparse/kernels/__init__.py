@@ -1,0 +1,1 @@
+"""What compiled loops stand on: their decorator, vectors, threads and memory."""

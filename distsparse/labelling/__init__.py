@@ -1,0 +1,1 @@
+"""Completing a partial labelling over a graph."""

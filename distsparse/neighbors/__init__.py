@@ -1,0 +1,1 @@
+"""Exact and approximate search for nearest neighbours."""

@@ -1,0 +1,171 @@
+"""Neighbour search for many points, across partitions.
+
+Points are grouped in k-means cells, and each looks only in the cells nearest to it. How many it
+needs for a given recall is measured on a sample whose true neighbours are known.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from distsparse.kernels.threads import map_in_threads, thread_count
+from distsparse.neighbors.exact import (
+    TREE_DIMENSIONS,
+    NearestLists,
+    closest,
+    exact_neighbors,
+    ranked,
+    without_self,
+)
+from distsparse.samples.partition import Partition
+
+_ALL_PAIRS_LIMIT = 8_000
+_POINTS_PER_CENTRE = 32
+_LLOYD_STEPS = 5
+_TRIAL_QUERIES = 500
+_QUERY_BLOCK = 1 << 17
+_WORTHWHILE_SHARE = 0.35  # Of the cells. Comparing all pairs, each only once, costs about as much.
+_MOST_PROBES = 256
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Global ids and squared distances, nearest first, and the recall measured on a sample."""
+
+    ids: np.ndarray
+    squared: np.ndarray
+    recall: float = 1.0
+
+
+def search(
+    partition: Partition, points: np.ndarray, k: int, recall: float = 0.98, seed: int = 0
+) -> Neighbors:
+    """The `k` nearest others of each owned float32 point, among those of all partitions."""
+    n_points = partition.n_vertices
+    few = n_points <= _ALL_PAIRS_LIMIT
+    if partition.n_partitions == 1 and (few or points.shape[1] <= TREE_DIMENSIONS):
+        return Neighbors(*exact_neighbors(points, k, partition.n_jobs))
+
+    rng = np.random.default_rng(seed)
+    n_cells = 1 if few else round(1.5 * n_points**0.5)
+    sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)
+    index = _CellIndex(partition, points, fit_cells(sample, n_cells, partition.n_jobs))
+    n_probes = index.probes_for(_sample(partition, points, _TRIAL_QUERIES, rng), k + 1, recall)
+    if partition.n_partitions == 1 and n_probes > _WORTHWHILE_SHARE * len(index.centres):
+        return Neighbors(*exact_neighbors(points, k, partition.n_jobs))
+
+    ids = np.empty((len(points), k), np.int32)
+    squared = np.empty((len(points), k), np.float32)
+    for block in partition.row_blocks(_QUERY_BLOCK):
+        rows = index.members[block]
+        found = index.search(points[rows], k + 1, n_probes)
+        ids[rows], squared[rows] = without_self(*found, rows + partition.start)
+    return Neighbors(ids, np.maximum(squared, 0), _recall(partition, points, ids, rng))
+
+
+def fit_cells(sample: np.ndarray, n_cells: int, n_jobs: int | None = 1) -> np.ndarray:
+    """Up to `n_cells` k-means centres of float32 points that are in random order."""
+    centres = sample[:n_cells]
+    for _ in range(_LLOYD_STEPS):
+        members = _membership(closest(sample, centres, 1, n_jobs), len(centres))
+        sizes = np.diff(members.indptr).astype(np.float32)
+        centres = (members @ sample)[sizes > 0] / sizes[sizes > 0, None]
+    return centres
+
+
+class _CellIndex:
+    """A partition's points by cell. All partitions share the centres."""
+
+    def __init__(self, partition: Partition, points: np.ndarray, centres: np.ndarray) -> None:
+        self.partition, self.points = partition, points
+        self.cell = closest(points, centres, 1, partition.n_jobs)[:, 0]
+        self.centres = centres
+        by_cell = _membership(self.cell[:, None], len(centres))
+        self.members, self.starts = by_cell.indices, by_cell.indptr
+        self.sizes = partition.gather(np.diff(self.starts)[None])  # (partitions, cells)
+
+    def probes_for(self, queries: np.ndarray, k: int, recall: float) -> int:
+        """The fewest cells that hold the share `recall` of these queries' neighbours."""
+        cells = self.partition.fetch(
+            self.cell, _true_lists(self.partition, self.points, queries, k)
+        )
+        nearness = np.argsort(closest(queries, self.centres, len(self.centres)), axis=1)
+        needed = np.take_along_axis(nearness, cells[:, 1:], axis=1) + 1
+        return min(int(np.quantile(needed, recall, method="higher")), _MOST_PROBES)
+
+    def search(self, queries: np.ndarray, k: int, n_probes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Send each query to the partitions that have points in its cells; merge the answers."""
+        probes = closest(queries, self.centres, n_probes, self.partition.n_jobs)
+        # A query whose cells hold too few points looks again in twice as many.
+        too_few = self.sizes.sum(axis=0)[probes].sum(axis=1) < k
+        asked = [np.flatnonzero((sizes > 0)[probes].any(axis=1)) for sizes in self.sizes]
+        requests = self.partition.all_to_all([(queries[rows], probes[rows]) for rows in asked])
+        answers = self.partition.all_to_all([self._answer(k, *request) for request in requests])
+        lists = NearestLists(len(queries), k)
+        for rows, answer in zip(asked, answers, strict=True):
+            lists.merge(rows, *answer)
+        ids, squared = lists.in_order()
+        if self.partition.reduce(too_few.sum()):
+            wider = min(2 * n_probes, len(self.centres))
+            ids[too_few], squared[too_few] = self.search(queries[too_few], k, wider)
+        return ids, squared
+
+    def _answer(
+        self, k: int, queries: np.ndarray, probes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def scan(share: np.ndarray) -> NearestLists:
+            lists = NearestLists(len(share), k)
+            # The nearest cell goes first, after which few candidates enter the lists.
+            for cells in (probes[share, :1], probes[share, 1:]):
+                visitors = _membership(cells, len(self.centres))
+                for cell in np.flatnonzero(np.diff(visitors.indptr) * np.diff(self.starts)):
+                    rows = visitors.indices[visitors.indptr[cell] : visitors.indptr[cell + 1]]
+                    members = self.members[self.starts[cell] : self.starts[cell + 1]]
+                    near, inside = queries[share[rows]], self.points[members]
+                    # About the cell's centre, float32 resolves even a tight cluster.
+                    near -= self.centres[cell]
+                    inside -= self.centres[cell]
+                    lists.offer(rows, near, members + self.partition.start, inside)
+            return lists
+
+        shares = np.array_split(np.arange(len(queries)), thread_count(self.partition.n_jobs))
+        found = map_in_threads(scan, shares, self.partition.n_jobs)
+        return np.vstack([part.ids for part in found]), np.vstack([part.squared for part in found])
+
+
+def _membership(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
+    """The (cells, points) indicator of the cells that each point's row lists."""
+    starts = np.arange(len(cells) + 1) * cells.shape[1]
+    ones = np.ones(cells.size, np.float32)
+    return sparse.csc_array((ones, cells.ravel(), starts), (n_cells, len(cells))).tocsr()
+
+
+def _sample(
+    partition: Partition, points: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    return partition.fetch(points, partition.draw(size, rng))
+
+
+def _true_lists(
+    partition: Partition, points: np.ndarray, queries: np.ndarray, k: int
+) -> np.ndarray:
+    """The `k` nearest points of queries that all partitions share, by comparing with all."""
+    rows = np.arange(len(queries))
+    local, merged = NearestLists(len(queries), k), NearestLists(len(queries), k)
+    local.offer(rows, queries, np.arange(partition.start, partition.stop), points)
+    for answer in partition.all_to_all([(local.ids, local.squared)] * partition.n_partitions):
+        merged.merge(rows, *answer)
+    return merged.in_order()[0]
+
+
+def _recall(
+    partition: Partition, points: np.ndarray, ids: np.ndarray, rng: np.random.Generator
+) -> float:
+    """The share of a fresh sample's neighbours that are no farther than the true last one."""
+    chosen = partition.draw(_TRIAL_QUERIES, rng)
+    queries = partition.fetch(points, chosen)
+    true_ids = _true_lists(partition, points, queries, ids.shape[1] + 1)
+    _, true = ranked(queries, *partition.look_up(points, true_ids))
+    _, found = ranked(queries, *partition.look_up(points, partition.fetch(ids, chosen)))
+    return float(np.mean(found <= true[:, -1:]))

@@ -1,0 +1,241 @@
+"""Exact nearest neighbours, and the running lists from which every search is built."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from distsparse.kernels.compiled import kernel
+from distsparse.kernels.simd import greater_bits, load, lowest_bit, maximum, splat
+from distsparse.kernels.threads import map_in_threads, spans, thread_count
+
+TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
+_TILE = 768
+_LANES = 16
+_SPARE = 4  # Further candidates, among which float32 may have hidden a true neighbour.
+
+
+class NearestLists:
+    """For each of some queries, the `k` nearest candidates that it has been offered so far."""
+
+    def __init__(self, n_queries: int, k: int) -> None:
+        # Each row is a heap, with its farthest entry first.
+        self.ids = np.full((n_queries, k), -1, np.int32)
+        self.squared = np.full((n_queries, k), np.inf, np.float32)
+        self._products = np.zeros(0, np.float32)
+
+    def offer(
+        self,
+        rows: np.ndarray,
+        queries: np.ndarray,
+        ids: np.ndarray,
+        candidates: np.ndarray,
+        mutual: bool = False,
+    ) -> None:
+        """Compare float32 `queries`, whose lists are `rows`, with `candidates` named `ids`.
+
+        With `mutual`, lists and candidates are numbered alike and each side is offered the other.
+        """
+        size = min(len(rows), _TILE) * min(len(ids), _TILE) + _LANES
+        if len(self._products) < size:
+            self._products = np.zeros(size, np.float32)
+        rows, ids = rows.astype(np.int32, copy=False), ids.astype(np.int32, copy=False)
+        query_norms, candidate_norms = squared_norms(queries), squared_norms(candidates)
+        for down in spans(len(rows), _TILE):
+            for across in spans(len(ids), _TILE):
+                left, right = queries[down], candidates[across]
+                products = self._products[: len(left) * len(right)].reshape(len(left), -1)
+                np.matmul(left, right.T, out=products)
+                sides = (rows[down], query_norms[down], ids[across], candidate_norms[across])
+                _select(self._products, *sides, mutual, self.ids, self.squared)
+
+    def merge(self, rows: np.ndarray, ids: np.ndarray, squared: np.ndarray) -> None:
+        """Take in lists for the same queries that were made from other candidates."""
+        _merge(rows.astype(np.int32), ids, squared, self.ids, self.squared)
+
+    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Ids and squared distances, nearest first."""
+        return _in_order(self.ids, self.squared)
+
+
+def squared_norms(points: np.ndarray) -> np.ndarray:
+    return np.vecdot(points, points)
+
+
+def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None = 1) -> np.ndarray:
+    """The rows of each query's `k` nearest points, nearest first, by float32 products alone."""
+
+    def search(tile: slice) -> np.ndarray:
+        lists = NearestLists(len(queries[tile]), k)
+        lists.offer(np.arange(len(lists.ids)), queries[tile], np.arange(len(points)), points)
+        return lists.in_order()[0]
+
+    found = map_in_threads(search, spans(len(queries), _TILE), n_jobs)
+    return np.concatenate(found) if found else np.zeros((0, k), np.int32)
+
+
+def exact_neighbors(
+    points: np.ndarray, k: int, n_jobs: int | None = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and squared distances of each point's `k` nearest others, nearest first."""
+    own_ids = np.arange(len(points))
+    if points.shape[1] <= TREE_DIMENSIONS:
+        tree = KDTree(points)
+        # In the tree's order, one query finds in the cache what the one before it read.
+        distances, ids = tree.query(points[tree.indices], k + 1, workers=thread_count(n_jobs))
+        back = np.argsort(tree.indices)
+        return without_self(ids[back].astype(np.int32), distances[back] ** 2, own_ids)
+
+    centred = standardized(points)
+    lists = _all_pairs(centred, min(k + 1 + _SPARE, len(points)), n_jobs)
+    ids, squared = ranked(points, points, lists.ids, n_jobs)
+    # Where rounding could reach past the spare candidates, as in a tight cluster far from the
+    # centre, search again in double precision.
+    rough = lists.in_order()[1]
+    rounding = 2e-7 * (points.shape[1] ** 0.5 + 4) * squared_norms(centred)
+    doubtful = (rough[:, -1] - rough[:, k] < rounding) & (squared[:, k] > 0)
+    doubtful &= rounding > 1e-4 * rough[:, k]
+    if doubtful.any() and ids.shape[1] < len(points):
+        ids[doubtful], squared[doubtful] = _search_in_double(points, doubtful, ids.shape[1])
+    return without_self(ids[:, : k + 1], squared[:, : k + 1], own_ids)
+
+
+def standardized(points: np.ndarray) -> np.ndarray:
+    """Float32 copies about their mean, within [-1, 1]: neighbours are kept and products safe."""
+    mean = points.mean(axis=0, dtype=np.float64)
+    reach = max((points.max(axis=0) - mean).max(), (mean - points.min(axis=0)).max())
+    result = np.empty(points.shape, np.float32)
+    for tile in spans(len(points), _TILE):
+        np.multiply(points[tile] - mean, 1 / (reach or 1), out=result[tile], casting="same_kind")
+    return result
+
+
+def ranked(
+    queries: np.ndarray, points: np.ndarray, ids: np.ndarray, n_jobs: int | None = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's `ids` and squared distances from exact differences, nearest first."""
+    squared = np.empty(ids.shape)
+    map_in_threads(
+        lambda tile: _measure(queries[tile], points, ids[tile], squared[tile]),
+        spans(len(ids), _TILE),
+        n_jobs,
+    )
+    return _in_order(ids, squared)
+
+
+def without_self(
+    ids: np.ndarray, squared: np.ndarray, own_ids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Drop each point from its sorted list, or the last entry if its copies crowded it out."""
+    others = ids != own_ids[:, None]
+    others[others.all(axis=1), -1] = False
+    shape = (len(ids), ids.shape[1] - 1)
+    return ids[others].reshape(shape), squared[others].reshape(shape)
+
+
+def _in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(squared, axis=1)
+    return np.take_along_axis(ids, order, 1), np.take_along_axis(squared, order, 1)
+
+
+def _all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> NearestLists:
+    """Every pair is multiplied once. Each thread takes some rows of the upper triangle."""
+    ids, tiles = np.arange(len(points)), spans(len(points), _TILE)
+    n_threads = min(thread_count(n_jobs), len(tiles))
+
+    def search(thread: int) -> NearestLists:
+        lists = NearestLists(len(points), k)
+        for tile in tiles[thread::n_threads]:
+            later = slice(tile.stop, None)
+            lists.offer(ids[tile], points[tile], ids[tile], points[tile])
+            lists.offer(ids[tile], points[tile], ids[later], points[later], mutual=True)
+        return lists
+
+    lists, *others = map_in_threads(search, range(n_threads), n_threads)
+    for other in others:
+        lists.merge(ids, other.ids, other.squared)
+    return lists
+
+
+def _search_in_double(
+    points: np.ndarray, chosen: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.neighbors import NearestNeighbors  # Seldom needed, and slow to import.
+
+    centred = points - points[chosen].mean(axis=0, dtype=np.float64)
+    ids = NearestNeighbors(algorithm="brute").fit(centred).kneighbors(centred[chosen], k, False)
+    return ranked(points[chosen], points, ids.astype(np.int32))
+
+
+@kernel
+def _select(
+    products: np.ndarray,
+    rows: np.ndarray,
+    query_norms: np.ndarray,
+    candidates: np.ndarray,
+    candidate_norms: np.ndarray,
+    mutual: bool,
+    ids: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    """Turn a tile of products into distances, and keep the few that enter a list."""
+    width = len(candidates)
+    norms = np.empty(width + _LANES, np.float32)
+    limits = np.empty(width + _LANES, np.float32)
+    for column in range(width + _LANES):
+        norms[column] = candidate_norms[column] if column < width else np.inf
+        limits[column] = squared[candidates[column], 0] if mutual and column < width else -np.inf
+    two = splat(np.float32(2), _LANES)
+    for line, row in enumerate(rows):
+        norm = query_norms[line]
+        for first in range(0, width, _LANES):
+            distances = splat(norm, _LANES) + load(norms, first, _LANES)
+            distances -= two * load(products, line * width + first, _LANES)
+            limit = maximum(splat(squared[row, 0], _LANES), load(limits, first, _LANES))
+            hits = greater_bits(limit, distances)
+            while hits:
+                column = first + lowest_bit(hits)
+                hits &= hits - 1
+                distance = norm + norms[column] - np.float32(2) * products[line * width + column]
+                if distance < squared[row, 0]:
+                    _replace_farthest(ids, squared, row, candidates[column], distance)
+                if distance < limits[column]:
+                    _replace_farthest(ids, squared, candidates[column], row, distance)
+                    limits[column] = squared[candidates[column], 0]
+
+
+@kernel
+def _replace_farthest(
+    ids: np.ndarray, squared: np.ndarray, row: int, new_id: int, distance: float
+) -> None:
+    k, hole, child = ids.shape[1], 0, 1
+    while child < k:
+        child += squared[row, min(child + 1, k - 1)] > squared[row, child]
+        if squared[row, child] <= distance:
+            break
+        ids[row, hole], squared[row, hole] = ids[row, child], squared[row, child]
+        hole, child = child, 2 * child + 1
+    ids[row, hole], squared[row, hole] = new_id, distance
+
+
+@kernel
+def _merge(
+    rows: np.ndarray,
+    new_ids: np.ndarray,
+    new_squared: np.ndarray,
+    ids: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    for line, row in enumerate(rows):
+        for entry in range(new_ids.shape[1]):
+            if new_squared[line, entry] < squared[row, 0]:
+                _replace_farthest(ids, squared, row, new_ids[line, entry], new_squared[line, entry])
+
+
+@kernel
+def _measure(queries: np.ndarray, points: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(ids)):
+        for entry in range(ids.shape[1]):
+            other, total = ids[row, entry], 0.0
+            for feature in range(points.shape[1]):
+                difference = np.float64(queries[row, feature]) - points[other, feature]
+                total += difference * difference
+            out[row, entry] = total

@@ -1,0 +1,1 @@
+"""Samples in blocks of rows, their labels and copies, and their partition."""

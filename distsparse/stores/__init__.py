@@ -1,0 +1,1 @@
+"""The zarr stores. One module owns each layout."""

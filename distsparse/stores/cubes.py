@@ -1,0 +1,253 @@
+"""Result cubes: the table of their variables, and writing them one whole chunk at a time."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from distsparse.errors import InputError
+from distsparse.kernels.threads import spans
+from distsparse.status import Status
+from distsparse.stores import groups, locations
+from distsparse.stores.groups import Kind
+from distsparse.stores.locations import Location
+
+Region = Mapping[str, slice]
+
+_LABEL = "label"  # In place of a dtype: the type of the user's labels.
+_EVERY_DIMENSION = ("...",)
+_SAMPLE = ("sample",)
+_RANKED = ("sample", "rank")
+_ENTRIES = ("sample", "entry")
+_LONGEST_INDEX = 100_000  # An index of string ids takes 270 bytes for each.
+_SCAN = 1024
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One array of a cube. `fill` is what it reads as until it is computed."""
+
+    dimensions: tuple[str, ...]
+    dtype: str
+    description: str
+    fill: Any = math.nan
+    optional: bool = False
+
+
+_STATUS = Variable(_SAMPLE, "uint8", "What became of the sample", Status.NOT_COMPUTED.value)
+_TRUE_LABEL = Variable(_SAMPLE, _LABEL, "The label that the input gives as true", optional=True)
+
+VARIABLES: dict[Kind, dict[str, Variable]] = {
+    "classification": {
+        "label": Variable(_SAMPLE, _LABEL, "The class with the least residual"),
+        "confidence": Variable(_SAMPLE, "float32", "How far the code keeps to one class, 0 to 1"),
+        "gap": Variable(_SAMPLE, "float32", "The relative duality gap of the code"),
+        "status": _STATUS,
+        "residual": Variable(("sample", "class"), "float32", "What the class leaves unexplained"),
+        "atom": Variable(_RANKED, "int64", "The strongest atoms, strongest first", -1),
+        "coefficient": Variable(_RANKED, "float32", "The coefficients of those atoms", 0),
+        "atom_sample": Variable(_RANKED, "int64", "The training rows of those atoms", -1),
+        "atom_shift": Variable(
+            (*_RANKED, "axis"), "int32", "The shifts of those atoms", 0, optional=True
+        ),
+        "true_label": _TRUE_LABEL,
+        "code_atom": Variable(_ENTRIES, "int64", "Every atom in the code", -1, optional=True),
+        "code_coefficient": Variable(
+            _ENTRIES, "float64", "Every coefficient in the code", 0, optional=True
+        ),
+    },
+    "clustering": {
+        "label": Variable(_SAMPLE, _LABEL, "The model's answer"),
+        "given_label": Variable(_SAMPLE, _LABEL, "The label that the input gives"),
+        "confidence": Variable(_SAMPLE, "float32", "How clearly the best class leads, 0 to 1"),
+        "suspicion": Variable(_SAMPLE, "float32", "The evidence against the given label"),
+        "suspect": Variable(_SAMPLE, "bool", "Whether the given label is probably wrong", False),
+        "status": _STATUS,
+        "score": Variable(("sample", "class"), "float32", "The model's score for the class"),
+        "true_label": _TRUE_LABEL,
+    },
+    "experiment": {
+        "error": Variable(_EVERY_DIMENSION, "float64", "The error in percent"),
+        "seconds": Variable(_EVERY_DIMENSION, "float64", "The time to fit and predict"),
+        "status": Variable(_EVERY_DIMENSION, "uint8", "Whether the round is computed", 0),
+    },
+}
+
+
+class Cube:
+    """A cube that a job is filling. It pickles small, and any process may write chunks of it."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = locations.absolute(location)
+        group = groups.open_store(location, *VARIABLES, allow_incomplete=True)
+        arrays = dict(group.arrays())
+        status = arrays["status"]
+        self.job_id = group.attrs["job_id"]
+        self.sizes = dict(zip(_dimensions(status), status.shape, strict=True))
+        self.chunks = dict(zip(_dimensions(status), status.chunks, strict=True))
+        self.fills = {name: array.fill_value for name, array in arrays.items()}
+        self.classes = _plain(arrays["class"][:]) if "class" in arrays else np.empty(0)
+
+    def labels(self, class_index: ArrayLike) -> NDArray[Any]:
+        """The user's labels for these positions in `classes`, and the mark for -1."""
+        return np.append(self.classes, self.fills["label"])[np.asarray(class_index)]
+
+    def regions(self) -> Iterator[Region]:
+        """The region of every chunk, in order."""
+        along = [spans(size, self.chunks[name]) for name, size in self.sizes.items()]
+        return (dict(zip(self.sizes, parts, strict=True)) for parts in itertools.product(*along))
+
+    def pending(self) -> list[Region]:
+        """The regions that are still to be computed."""
+        first_of_each_chunk = tuple(slice(None, None, step) for step in self.chunks.values())
+        status = np.ravel(self._open()["status"][first_of_each_chunk])
+        return list(itertools.compress(self.regions(), status == Status.NOT_COMPUTED))
+
+    def is_finished(self, region: Region) -> bool:
+        return bool(np.all(self.read("status", region) != Status.NOT_COMPUTED))
+
+    def read(self, name: str, region: Region | None = None) -> NDArray[Any]:
+        array = self._open()[name]
+        return _plain(array[tuple((region or {}).get(d, slice(None)) for d in _dimensions(array))])
+
+    def write(self, region: Region, **values: ArrayLike) -> None:
+        """Store `values` in `region`, which must be whole chunks: writers of one would collide.
+
+        `status` is written last, so that a region is finished exactly if its status says so.
+        """
+        for name, part in region.items():
+            start, stop, _ = part.indices(self.sizes[name])
+            if start % self.chunks[name] or (stop % self.chunks[name] and stop < self.sizes[name]):
+                raise ValueError(f"{start}:{stop} is not whole chunks of {name}.")
+        group = self._open()
+        for name in sorted(values, key=lambda name: (name == "status", name == "label")):
+            try:
+                self._store(group[name], region, np.asarray(values[name]))
+            except OSError:
+                if name == "status" and "label" in values and not self.is_finished(region):
+                    # Take the labels back. This deletes their chunk, so it works on a full disk.
+                    self._store(group["label"], region, np.asarray(self.fills["label"]))
+                raise
+
+    @staticmethod
+    def _store(array: Any, region: Region, value: NDArray[Any]) -> None:
+        selection = [region.get(d, slice(None)) for d in _dimensions(array)]
+        if _dimensions(array) == _ENTRIES:
+            value = value[:, : array.shape[1]]
+            selection[1] = slice(value.shape[1])
+        array[tuple(selection)] = value
+
+    def trim_codes(self) -> None:
+        """Cut the padded codes down to the length of the longest."""
+        group = self._open()
+        atoms, n_entries = group["code_atom"], 0
+        for rows in spans(self.sizes["sample"], self.chunks["sample"]):
+            while found := int((atoms[rows, n_entries : n_entries + _SCAN] >= 0).any(0).sum()):
+                n_entries += found
+        for name in ("code_atom", "code_coefficient"):
+            group[name].resize((self.sizes["sample"], n_entries))
+
+    def _open(self) -> Any:
+        group = zarr.open_group(groups.zarr_store(self.location), mode="r+")
+        # A task can outlive its job. It must not write into the job that replaced it.
+        if group.attrs.get("job_id") != self.job_id:
+            raise OSError(f"{self.location} has been replaced by another job.")
+        return group
+
+
+def create_cube(
+    location: Location,
+    kind: Kind,
+    *,
+    attributes: Mapping[str, Any],
+    coordinates: Mapping[str, ArrayLike],
+    sizes: Mapping[str, int] | None = None,
+    chunks: Mapping[str, int] | None = None,
+    id_dtype: DTypeLike = "int64",
+    optional: Collection[str] = (),
+    true_labels: ArrayLike | None = None,
+) -> Cube:
+    """Lay out an empty cube at `location`, in place of whatever arrays are there.
+
+    A dimension has `coordinates` or an entry in `sizes`, and is one chunk unless `chunks` names it.
+    `true_labels` has the type and the least value of `true_label`, where the classes do not.
+    """
+    group = groups.start_over(location, kind)
+    known = {name: np.asarray(values) for name, values in coordinates.items()}
+    lengths = {name: len(values) for name, values in known.items()} | dict(sizes or {})
+
+    def add(name: str, dimensions: tuple[str, ...], dtype: Any, fill: Any, **notes: Any) -> Any:
+        return group.create_array(
+            name,
+            shape=[lengths[d] for d in dimensions],
+            chunks=tuple(max(1, (chunks or {}).get(d, lengths[d])) for d in dimensions),
+            dtype=dtype,
+            fill_value=fill,
+            dimension_names=dimensions,
+            attributes=notes,
+        )
+
+    for name, values in known.items():
+        add(name, (name,), *_coding(values))[:] = values
+    if "sample" in lengths:
+        add("sample", _SAMPLE, *_coding(np.empty(0, id_dtype)))
+    root = dict(attributes)
+    for name, variable in VARIABLES[kind].items():
+        if variable.optional and name not in optional:
+            continue
+        notes: dict[str, Any] = {"description": variable.description}
+        dtype, fill = variable.dtype, variable.fill
+        if dtype == _LABEL:
+            own = true_labels if name == "true_label" else None
+            dtype, fill = _coding(known["class"] if own is None else np.asarray(own))
+            notes["mark"] = None if dtype == "float64" else fill  # JSON has no NaN.
+            root.setdefault("unlabeled_mark", notes["mark"])
+        elif name == "status":
+            notes["flag_values"] = [status.value for status in Status]
+            notes["flag_meanings"] = " ".join(status.name.lower() for status in Status)
+        every = variable.dimensions == _EVERY_DIMENSION
+        add(name, tuple(lengths) if every else variable.dimensions, dtype, fill, **notes)
+    groups.publish(location, root)
+    return Cube(location)
+
+
+def open_cube(location: Location, *, allow_incomplete: bool = False) -> xr.Dataset:
+    """A job's result, whose values are read when they are used."""
+    groups.open_store(location, *VARIABLES, allow_incomplete=allow_incomplete)
+    cube = xr.open_zarr(groups.zarr_store(location), chunks=None, create_default_indexes=False)
+    short = [name for name in cube.coords if cube.sizes[name] <= _LONGEST_INDEX]
+    cube = cube.assign_coords({name: (name, _plain(cube[name].values)) for name in short})
+    cube.encoding["source"] = locations.absolute(location)
+    return cube
+
+
+def model_location(location: Location) -> str:
+    """Where the model that made a classification cube is kept."""
+    model = (groups.store_attributes(location) or {}).get("model")
+    if model is None:
+        raise InputError(f"The model that made {location} was not kept.")
+    inside = model.startswith(f"{groups.JOB_FOLDER}/")
+    return f"{locations.absolute(location)}/{model}" if inside else model
+
+
+def _coding(labels: NDArray[Any]) -> tuple[Any, Any]:
+    """The dtype in which to store `labels`, and a value of it that is none of them."""
+    if labels.dtype.kind in "biu":
+        return "int64", int(labels.astype(np.int64).min(initial=0)) - 1
+    return ("float64", math.nan) if labels.dtype.kind == "f" else (str, "")
+
+
+def _plain(values: Any) -> NDArray[Any]:
+    """Text as fixed-width strings, which NumPy, pandas and pickle all handle."""
+    values = np.asarray(values)
+    return np.array(values.tolist(), dtype=str) if values.dtype.kind in "OT" else values
+
+
+def _dimensions(array: Any) -> tuple[str, ...]:
+    return array.metadata.dimension_names

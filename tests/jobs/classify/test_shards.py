@@ -1,0 +1,106 @@
+import logging
+import os
+import signal
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+
+from distsparse import InputError, Status, classify, load_model
+from distsparse.cli.app import main
+from distsparse.jobs.classify import job, plan, shards
+from distsparse.jobs.classify.plan import Needs, Plan, choose_plan
+from distsparse.jobs.runtime.executors import Worker
+
+
+@pytest.fixture
+def files(tmp_path):
+    digits = load_digits()
+    np.savez(tmp_path / "train.npz", images=digits.images[:200], labels=digits.target[:200])
+    np.savez(tmp_path / "queries.npz", images=digits.images[200:230])
+    return tmp_path / "train.npz", tmp_path / "queries.npz"
+
+
+def force(monkeypatch, kind):
+    monkeypatch.setattr(job, "choose_plan", lambda needs, _: Plan(kind, needs))
+    monkeypatch.setattr(shards, "_SHARD_ATOMS", 500)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"penalty": 0.05, "shifts": 2, "n_components": 20}, {"method": "tsrc-2d", "n_components": 12}],
+)
+def test_every_plan_finds_the_same_optimum(files, tmp_path, client, monkeypatch, settings):
+    cubes = []
+    for kind, where in [
+        ("held", None),
+        ("regenerated", None),
+        ("sharded", client),
+        ("regenerated", client),
+    ]:
+        force(monkeypatch, kind)
+        output = tmp_path / f"{len(cubes)}.zarr"
+        cubes.append(classify(*files, output, client=where, codes=True, **settings))
+        assert cubes[-1].attrs["plan"] == kind
+    norms = [abs(cube["code_coefficient"]).sum("entry") for cube in cubes]
+    for cube, norm in zip(cubes, norms, strict=True):
+        assert (cube["status"] == Status.DONE).all()
+        assert cube["gap"].max() < 1e-8
+        assert_array_equal(cube["label"], cubes[0]["label"])
+        assert_allclose(norm, norms[0], rtol=1e-6)
+        assert_allclose(cube["residual"], cubes[0]["residual"], atol=1e-4)
+
+
+def test_a_lost_shard_is_rebuilt(files, tmp_path, client, monkeypatch):
+    expected = classify(*files, tmp_path / "held.zarr")
+    force(monkeypatch, "sharded")
+    take, lost = shards.ShardedDictionary.take, []
+
+    def take_and_lose_a_worker(dictionary, indices):
+        if indices.ndim == 2 and not lost:
+            lost.append(min(client.run(os.getpid).values()))
+            os.kill(lost[0], signal.SIGKILL)
+        return take(dictionary, indices)
+
+    monkeypatch.setattr(shards.ShardedDictionary, "take", take_and_lose_a_worker)
+    found = classify(*files, tmp_path / "sharded.zarr", client=client)
+    assert lost
+    assert_array_equal(found["label"], expected["label"])
+
+
+def test_fit_stores_the_lazy_dictionary(files, tmp_path, client, monkeypatch, caplog):
+    model = tmp_path / "model.zarr"
+    assert main(["fit", str(files[0]), "-o", str(model), "--shifts", "all"]) == 0
+    stored, lazy = xr.open_zarr(model)["dictionary"], load_model(model).dictionary()
+    assert stored.shape[0] == 200 * 64
+    assert stored.chunks == lazy.chunks
+    assert_array_equal(stored, lazy.compute(scheduler="synchronous"))
+
+    with caplog.at_level(logging.INFO, "distsparse"):
+        held = classify(model, files[1], tmp_path / "held.zarr")
+    assert "held whole" in caplog.text
+    force(monkeypatch, "sharded")
+    assert_array_equal(
+        classify(model, files[1], tmp_path / "a.zarr", client=client)["label"], held["label"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("atoms", "samples", "kind"),
+    [(0.5e9, 9e9, "held"), (1.5e9, 9e9, "sharded"), (19e9, 5e7, "regenerated")],
+)
+def test_the_plan_follows_the_memory_limits(atoms, samples, kind):
+    workers = [Worker(name, 1, int(2e9)) for name in "ab"]
+    assert choose_plan(Needs(atoms, samples, divisible=True), workers).kind == kind
+
+
+def test_what_cannot_fit_is_refused_before_any_work(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "room_of", lambda worker: 1000)
+    monkeypatch.setattr(job, "_fit_and_save", None)
+    with pytest.raises(InputError, match="neither the dictionary"):
+        classify(*files, tmp_path / "out.zarr")
+    with pytest.raises(InputError, match="on every worker"):
+        classify(*files, tmp_path / "out.zarr", occlusion=True)
+    assert not (tmp_path / "out.zarr").exists()
