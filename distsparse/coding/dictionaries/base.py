@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import linalg, sparse
 
-from distsparse.coding.dictionaries.pricing import Panels, Pricing, Request, Shortlist, pack
+from distsparse.coding.dictionaries.pricing import Panels, Pricing, Question, Shortlist, pack
 from distsparse.kernels.threads import spans
 
 _SPREAD_ROWS = 4096
@@ -43,7 +43,11 @@ class Dictionary(Protocol):
     @property
     def n_groups(self) -> int: ...
 
-    def price(self, request: Request) -> Shortlist: ...
+    @property
+    def in_memory(self) -> "ArrayDictionary | None":
+        """The dictionary as one array, if that is how this process holds it."""
+
+    def price(self, question: Question) -> Shortlist: ...
 
     def take(self, indices: np.ndarray) -> Taken: ...
 
@@ -62,12 +66,16 @@ class ArrayDictionary:
     def __sizeof__(self) -> int:
         return self.atoms.nbytes + self.n_atoms * (2 * self.n_features + 16)
 
+    @property
+    def in_memory(self) -> "ArrayDictionary":
+        return self
+
     @cached_property
     def panels(self) -> Panels:
         return pack(self.atoms, self.groups)
 
-    def price(self, request: Request) -> Shortlist:
-        pricing = Pricing(request)
+    def price(self, question: Question) -> Shortlist:
+        pricing = Pricing(question)
         pricing.scan(self.atoms, self.panels)
         return pricing.shortlist()
 

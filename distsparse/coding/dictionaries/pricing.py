@@ -20,8 +20,8 @@ _QUERIES = 4  # Queries that share each load of a panel.
 _OVERFLOW = 3  # A list grows to this many times its final length before it is cut back.
 
 
-class Request(NamedTuple):
-    """One round's question. An atom's score is |atom · residual + offset of its group|."""
+class Question(NamedTuple):
+    """What one round asks. An atom's score is |atom · residual + offset of its group|."""
 
     residuals: np.ndarray  # (queries, features)
     offsets: np.ndarray  # (queries, groups), with one column of zeros if there are no groups
@@ -29,6 +29,9 @@ class Request(NamedTuple):
     floors: np.ndarray  # (queries,) lower scores are of no interest
     excluded: np.ndarray  # (queries, 2) a range of atoms that each query may not use
     length: int  # The most atoms to list for a query.
+
+
+Request = Question
 
 
 class Shortlist(NamedTuple):
@@ -70,36 +73,36 @@ def pack(atoms: np.ndarray, groups: np.ndarray) -> Panels:
 
 
 class Pricing:
-    """Answers one request over any number of blocks of atoms."""
+    """Answers one question over any number of blocks of atoms."""
 
-    def __init__(self, request: Request) -> None:
-        n_queries, n_features = request.residuals.shape
+    def __init__(self, question: Question) -> None:
+        n_queries, n_features = question.residuals.shape
         rows = np.arange(n_queries + -n_queries % _QUERIES)[:, None]
         rows[n_queries:] = -1
-        self._request = request
+        self._question = question
         self._pairs = np.zeros((len(rows), (n_features + 1) // 2, 1), np.int32)
-        self._scales = _quantise(request.residuals, rows, self._pairs)
-        shape = (n_queries, _OVERFLOW * request.length + PANEL)
+        self._scales = _quantise(question.residuals, rows, self._pairs)
+        shape = (n_queries, _OVERFLOW * question.length + PANEL)
         self._lists = _Lists(
             atoms=np.empty(shape, np.int64),
             scores=np.empty(shape),
             sizes=np.zeros(n_queries, np.int64),
-            cuts=request.floors.copy(),
-            largest=request.floors.copy(),
+            cuts=question.floors.copy(),
+            largest=question.floors.copy(),
         )
 
     def scan(self, atoms: np.ndarray, panels: Panels, first_atom: int = 0) -> None:
         """Price a block whose atoms are numbered from `first_atom`."""
-        _scan(atoms, panels, first_atom, self._request, self._pairs, self._scales, self._lists)
+        _scan(atoms, panels, first_atom, self._question, self._pairs, self._scales, self._lists)
 
     def shortlist(self) -> Shortlist:
-        length, lists = self._request.length, self._lists
+        length, lists = self._question.length, self._lists
         _close(lists, length)
         return Shortlist(lists.atoms[:, :length], lists.scores[:, :length], lists.largest)
 
 
 def best_of(shortlists: list[Shortlist]) -> Shortlist:
-    """Join the answers that separate parts of a dictionary gave to one request."""
+    """Join the answers that separate parts of a dictionary gave to one question."""
     atoms = np.hstack([shortlist.atoms for shortlist in shortlists])
     scores = np.hstack([shortlist.scores for shortlist in shortlists])
     best = np.lexsort((atoms, -scores))[:, : shortlists[0].atoms.shape[1]]
@@ -138,12 +141,12 @@ def _scan(
     atoms: np.ndarray,
     panels: Panels,
     first_atom: int,
-    request: Request,
+    question: Question,
     query_pairs: np.ndarray,
     query_scales: np.ndarray,
     lists: _Lists,
 ) -> None:
-    n_queries, n_features = request.residuals.shape
+    n_queries, n_features = question.residuals.shape
     # Rounding moves each entry by at most ½, and a 1-norm is at most √features × the length.
     error = _UNIT * np.sqrt(n_features) + n_features
     products = np.empty((_QUERIES, PANEL), np.int32)
@@ -153,7 +156,7 @@ def _scan(
             if place == 0:
                 _multiply(panels.pairs, panel, query_pairs, query, products)
             unit = panels.scales[panel] * query_scales[query]
-            offset, cut = request.offsets[query, panels.groups[panel]], lists.cuts[query]
+            offset, cut = question.offsets[query, panels.groups[panel]], lists.cuts[query]
             found = simd.load(products, place * PANEL, PANEL)
             high = simd.splat(_clip((cut - offset) / unit - error), PANEL)
             low = simd.splat(_clip((-cut - offset) / unit + error), PANEL)
@@ -161,26 +164,26 @@ def _scan(
             if lanes == 0:
                 continue
 
-            penalty, size = request.penalties[query], lists.sizes[query]
+            penalty, size = question.penalties[query], lists.sizes[query]
             while lanes:
                 lane = simd.lowest_bit(lanes)
                 lanes &= lanes - 1
                 row = panels.rows[panel, lane]
                 atom = first_atom + row
-                if row < 0 or request.excluded[query, 0] <= atom < request.excluded[query, 1]:
+                if row < 0 or question.excluded[query, 0] <= atom < question.excluded[query, 1]:
                     continue
                 score = abs(products[place, lane] * unit + offset)
                 if abs(score - penalty) <= error * unit:
                     exact = 0.0
                     for feature in range(n_features):
-                        exact += atoms[row, feature] * request.residuals[query, feature]
+                        exact += atoms[row, feature] * question.residuals[query, feature]
                     score = abs(exact + offset)
                 lists.largest[query] = max(lists.largest[query], score)
                 lists.atoms[query, size], lists.scores[query, size] = atom, score
                 size += (score > cut) & (abs(score - penalty) > TIGHT * score)
             lists.sizes[query] = size
-            if size >= _OVERFLOW * request.length:
-                _cut_back(lists, query, request.length)
+            if size >= _OVERFLOW * question.length:
+                _cut_back(lists, query, question.length)
 
 
 @kernel

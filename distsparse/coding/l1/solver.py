@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary
-from distsparse.coding.dictionaries.pricing import TIGHT, Request
+from distsparse.coding.dictionaries.pricing import TIGHT, Question
 from distsparse.coding.l1.active_set import Scratch, Slots, advance
 from distsparse.coding.l1.basis import LANES, padded
 from distsparse.coding.l1.whitening import Whitened
@@ -190,7 +190,7 @@ class _Batch:
             if not len(live):
                 return answers
 
-            shortlist = coder.dictionary.price(self._request(live, excluded[held[live]]))
+            shortlist = coder.dictionary.price(self._question(live, excluded[held[live]]))
             rounds[live] += 1
             optimal = shortlist.largest <= slots.levels[live] * (1 + TIGHT)
             # Where the last round moved nothing, what still looks violated is rounding.
@@ -223,13 +223,13 @@ class _Batch:
         sum_residuals = slots.points[live, n_features : n_features + weights.shape[1]]
         return slots.points[live, :n_features], weights * sum_residuals
 
-    def _request(self, live: np.ndarray, excluded: np.ndarray) -> Request:
+    def _question(self, live: np.ndarray, excluded: np.ndarray) -> Question:
         residuals, offsets = self._duals(live)
         if not offsets.size:
             offsets = np.zeros((len(live), self._coder.dictionary.n_groups))
         levels = self._slots.levels[live]
         floors = np.where(levels < np.inf, _FLOOR * levels, 0.0)
-        return Request(residuals, offsets, levels, floors, excluded, self._length)
+        return Question(residuals, offsets, levels, floors, excluded, self._length)
 
     def _advance(self, live: np.ndarray, candidates: np.ndarray, largest: np.ndarray) -> None:
         slots, coder = self._slots, self._coder

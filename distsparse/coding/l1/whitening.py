@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary, Spread, Taken
-from distsparse.coding.dictionaries.pricing import Request, Shortlist
+from distsparse.coding.dictionaries.pricing import Question, Shortlist
 from distsparse.samples.blocks import row_slices
 
 _NULL = 1e-13  # Directions this much shorter than the atoms are rounding.
@@ -20,6 +20,8 @@ class Whitened:
 
     The means are zero unless the groups have `sums`, which fix what the means contribute.
     """
+
+    in_memory = None
 
     def __init__(self, dictionary: Dictionary, sums: np.ndarray | None) -> None:
         counts, means, factor = dictionary.spread()
@@ -57,10 +59,10 @@ class Whitened:
         groups = self._dictionary.groups
         return ArrayDictionary(self._whiten(self._dictionary.atoms, groups), groups)
 
-    def price(self, request: Request) -> Shortlist:
-        residuals = request.residuals @ self._transform.T
-        offsets = request.offsets - residuals @ self._means.T
-        return self._dictionary.price(request._replace(residuals=residuals, offsets=offsets))
+    def price(self, question: Question) -> Shortlist:
+        residuals = question.residuals @ self._transform.T
+        offsets = question.offsets - residuals @ self._means.T
+        return self._dictionary.price(question._replace(residuals=residuals, offsets=offsets))
 
     def take(self, indices: np.ndarray) -> Taken:
         pool, groups, rows = self._dictionary.take(indices)

@@ -11,7 +11,7 @@ import numpy as np
 from distributed import Future
 
 from distsparse.coding.dictionaries.base import Dictionary, Spread, Taken, joint_spread
-from distsparse.coding.dictionaries.pricing import Request, Shortlist, best_of
+from distsparse.coding.dictionaries.pricing import Question, Shortlist, best_of
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.jobs.classify.plan import Plan, room_of
 from distsparse.jobs.classify.training import Model
@@ -28,6 +28,8 @@ class ShardedDictionary:
 
     A shard is the result of a task, so Dask rebuilds it if its worker is lost.
     """
+
+    in_memory = None
 
     def __init__(
         self, recipe: ShiftedDictionary, model: Future, plan: Plan, executor: Executor
@@ -51,14 +53,14 @@ class ShardedDictionary:
             for home, (start, stop) in zip(homes, pairwise(edges), strict=True)
         ]
 
-    def price(self, request: Request) -> Shortlist:
-        requests = {
-            shard: request._replace(excluded=request.excluded - first)
+    def price(self, question: Question) -> Shortlist:
+        questions = {
+            shard: question._replace(excluded=question.excluded - first)
             for shard, first in enumerate(self._firsts[:-1])
         }
         shortlists = (
             found._replace(atoms=np.where(found.atoms < 0, -1, found.atoms + self._firsts[shard]))
-            for shard, found in self._ask("price", _price, requests)
+            for shard, found in self._ask("price", _price, questions)
         )
         return reduce(lambda best, other: best_of([best, other]), shortlists)
 
@@ -92,9 +94,9 @@ def _load(model: Model, rows: slice, is_held: bool) -> Dictionary:
     return part.held(None if engine.stored is None else engine.stored[part.atom_range(rows)])
 
 
-def _price(shard: Dictionary, request: Request) -> Shortlist:
+def _price(shard: Dictionary, question: Question) -> Shortlist:
     with timed("price"):
-        return shard.price(request)
+        return shard.price(question)
 
 
 def _take(shard: Dictionary, indices: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from distsparse.coding.dictionaries.base import ArrayDictionary
-from distsparse.coding.dictionaries.pricing import Request
+from distsparse.coding.dictionaries.pricing import Question
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -25,11 +25,11 @@ def test_the_shortlist_matches_brute_force(seed, n_atoms, n_features, n_queries,
     scores = np.abs(residuals @ atoms.T + offsets[:, groups])
     # The best atom violates its bound by far less than 16 bits can tell.
     penalties = scores.max(axis=1) * (1 - 1e-8)
-    request = Request(
+    question = Question(
         residuals, offsets, penalties, 0 * penalties, np.zeros((n_queries, 2), int), 16
     )
 
-    found = ArrayDictionary(atoms, groups).price(request)
+    found = ArrayDictionary(atoms, groups).price(question)
     assert_allclose(found.largest, scores.max(axis=1), rtol=1e-12)
     for listed, row in zip(found.atoms, scores, strict=True):
         listed = listed[listed >= 0]
