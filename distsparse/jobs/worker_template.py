@@ -13,7 +13,6 @@ for module in (
     "distsparse.jobs.dask.teams",
 ):
     importlib.import_module(module)
-# Numba would otherwise do this in each worker, before it loads the first kernel.
-importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+importlib.import_module("distsparse.kernels.compiled").load_compiler()
 gc.freeze()  # No collection then touches these objects, so the workers go on sharing their memory.
 gc.enable()

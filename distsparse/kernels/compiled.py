@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+from distsparse.kernels.cache import keep_on_disk
+
 logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,8 +23,18 @@ def kernel(function: Function) -> Function:
     dispatcher: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # With no writable folder, as in a read-only container, each process compiles for itself.
     with suppress(RuntimeError):
-        dispatcher.enable_caching()
+        keep_on_disk(dispatcher)
     return dispatcher
+
+
+def load_compiler() -> None:
+    """Do now what Numba does once in each process, before it runs the first kernel."""
+    _nothing()
+
+
+@kernel
+def _nothing() -> None:
+    pass
 
 
 class _Announcer(event.Listener):
@@ -31,7 +43,8 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, compiling: event.Event) -> None:
-        if not self.announced and compiling.data["dispatcher"].__module__.startswith("distsparse."):
+        module = compiling.data["dispatcher"].__module__
+        if not self.announced and module.startswith("distsparse.") and module != __name__:
             self.announced = True
             logger.info("Compiling kernels for this processor. They are kept for later runs.")
 
