@@ -1,9 +1,10 @@
 """Cutting work into pieces, and spreading them over this machine's cores."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ def map_in_threads(
     n_threads = min(thread_count(n_jobs), len(items))
     if n_threads <= 1:
         return [function(item) for item in items]
-    with _serial_blas(), ThreadPoolExecutor(n_threads) as pool:
+    with serial_blas, ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
 
 
@@ -56,12 +57,35 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iter
 
 def blas_threads_for(n_values: int) -> AbstractContextManager[object]:
     """Hold BLAS to one thread on small data, where its idle threads only spin in the way."""
-    return _serial_blas() if n_values <= _SMALL else nullcontext()
+    return serial_blas if n_values <= _SMALL else nullcontext()
 
 
-def _serial_blas() -> AbstractContextManager[object]:
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _SerialBlas:
+    """Holds BLAS to one thread while any thread is inside it.
 
+    The limit belongs to the process, so only the first to enter may note what is to be restored,
+    and only the last to leave may restore it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_inside = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._n_inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._limit.close()
+
+
+serial_blas = _SerialBlas()
 
 # Both look-ups take milliseconds, which is longer than one query.
 _cores = cache(joblib.cpu_count)
