@@ -63,6 +63,10 @@ class ArrayDictionary:
         self.n_atoms, self.n_features = atoms.shape
         self.n_groups = int(self.groups.max()) + 1
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray]]:
+        # The panels' width suits this processor, so another packs its own.
+        return ArrayDictionary, (self.atoms, self.groups)
+
     def __sizeof__(self) -> int:
         return self.atoms.nbytes + self.n_atoms * (2 * self.n_features + 16)
 

@@ -12,7 +12,9 @@ import numpy as np
 from distsparse.kernels import simd
 from distsparse.kernels.compiled import kernel
 
-PANEL = 64 if simd.HAS_WIDE_REGISTERS else 16  # Atoms whose products stay in registers together.
+WIDEST_PANEL = 64
+# Atoms whose products stay in registers together. Nothing of this shape may leave the process.
+PANEL = WIDEST_PANEL if simd.HAS_WIDE_REGISTERS else 16
 TIGHT = 1e-9  # A correlation this close to the penalty, relatively, is on its bound.
 
 _UNIT = 32767.0  # The length of a quantised vector. Its square fits an int32.
