@@ -35,13 +35,26 @@ _FAR = 100  # An offset this many times the atoms' spread is taken out.
 
 @dataclass(frozen=True)
 class Codes:
-    """Sparse codes, one row for each query.
+    """Sparse codes, one row for each query, with the proof of how good each is.
 
     Attributes
     ----------
-    coef : CSR of shape (queries, atoms)
-    gap : The relative duality gap, which bounds how far the objective is above its minimum.
-    status : A `Status`: DONE, LEAST_SQUARES (no feasible point) or NOT_CONVERGED.
+    coef : scipy.sparse.csr_array of shape (n_queries, n_atoms)
+        The weight of each atom in each query.
+    gap : ndarray of shape (n_queries,)
+        The relative duality gap, which bounds how far the objective is above its minimum.
+    status : ndarray of shape (n_queries,)
+        Each query's `Status`: DONE, LEAST_SQUARES (no feasible point) or NOT_CONVERGED.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from distsparse import Status, sparse_code
+    >>> codes = sparse_code(np.eye(3), np.array([[0.0, 2.0, 0.0]]), penalty=0.5)
+    >>> codes.coef.toarray().round(3)
+    array([[0. , 1.5, 0. ]])
+    >>> Status(codes.status[0]).name, bool(codes.gap[0] < 1e-6)
+    ('DONE', True)
     """
 
     coef: sparse.csr_array
