@@ -8,7 +8,8 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.estimators.validation import as_samples, check_count
 from distsparse.neighbors import cells
-from distsparse.neighbors.exact import TREE_DIMENSIONS, exact_neighbors, ranked, standardized
+from distsparse.neighbors.exact import TREE_DIMENSIONS, ranked
+from distsparse.neighbors.index import NeighborIndex
 from distsparse.samples.blocks import dense, read_flat
 from distsparse.samples.partition import Partition
 
@@ -44,11 +45,12 @@ def nearest_neighbors(
         )
     if exact is None:
         exact = len(points) <= _EXACT_UP_TO
+    index = NeighborIndex(points)
     if exact or points.shape[1] <= TREE_DIMENSIONS:
-        ids, squared = exact_neighbors(points, k, n_jobs)
+        ids, squared = index.nearest_others(k, n_jobs)
     else:
         whole = Partition.whole(len(points), n_jobs)
-        found = cells.search(whole, standardized(points), k, _AIMED_RECALL, random_state)
+        found = cells.search(whole, index.rough, k, _AIMED_RECALL, random_state)
         if found.recall < 1:
             logger.info("Approximate neighbours, with a recall of %.3f on a sample.", found.recall)
         ids, squared = ranked(points, points, found.ids, n_jobs)

@@ -10,14 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.kernels.threads import map_in_threads, thread_count
-from distsparse.neighbors.exact import (
-    TREE_DIMENSIONS,
-    NearestLists,
-    closest,
-    exact_neighbors,
-    ranked,
-    without_self,
-)
+from distsparse.neighbors.exact import TREE_DIMENSIONS, NearestLists, closest, ranked, without_self
+from distsparse.neighbors.index import NeighborIndex
 from distsparse.samples.partition import Partition
 
 _ALL_PAIRS_LIMIT = 8_000
@@ -42,18 +36,22 @@ def search(
     partition: Partition, points: np.ndarray, k: int, recall: float = 0.98, seed: int = 0
 ) -> Neighbors:
     """The `k` nearest others of each owned float32 point, among those of all partitions."""
-    n_points = partition.n_vertices
-    few = n_points <= _ALL_PAIRS_LIMIT
-    if partition.n_partitions == 1 and (few or points.shape[1] <= TREE_DIMENSIONS):
-        return Neighbors(*exact_neighbors(points, k, partition.n_jobs))
+    n_points, is_whole = partition.n_vertices, partition.n_partitions == 1
 
-    rng = np.random.default_rng(seed)
-    n_cells = 1 if few else round(1.5 * n_points**0.5)
+    def exactly() -> Neighbors:
+        # Every partition searches all of a few points, so that even ties fall as in a whole graph.
+        index = NeighborIndex(points if is_whole else partition.gather(points))
+        found = index.nearest_others(k, partition.n_jobs)
+        return Neighbors(*(each[partition.start : partition.stop] for each in found))
+
+    if n_points <= _ALL_PAIRS_LIMIT or (is_whole and points.shape[1] <= TREE_DIMENSIONS):
+        return exactly()
+    rng, n_cells = np.random.default_rng(seed), round(1.5 * n_points**0.5)
     sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)
     index = _CellIndex(partition, points, fit_cells(sample, n_cells, partition.n_jobs))
     n_probes = index.probes_for(_sample(partition, points, _TRIAL_QUERIES, rng), k + 1, recall)
-    if partition.n_partitions == 1 and n_probes > _WORTHWHILE_SHARE * len(index.centres):
-        return Neighbors(*exact_neighbors(points, k, partition.n_jobs))
+    if is_whole and n_probes > _WORTHWHILE_SHARE * len(index.centres):
+        return exactly()
 
     ids = np.empty((len(points), k), np.int32)
     squared = np.empty((len(points), k), np.float32)

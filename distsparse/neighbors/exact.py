@@ -1,7 +1,6 @@
-"""Exact nearest neighbours, and the running lists from which every search is built."""
+"""Comparing points with all candidates, and the running lists from which every search is built."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import greater_bits, load, lowest_bit, maximum, splat
@@ -10,7 +9,6 @@ from distsparse.kernels.threads import map_in_threads, spans, thread_count
 TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
 _TILE = 768
 _LANES = 16
-_SPARE = 4  # Further candidates, among which float32 may have hidden a true neighbour.
 
 
 class NearestLists:
@@ -72,42 +70,6 @@ def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None 
     return np.concatenate(found) if found else np.zeros((0, k), np.int32)
 
 
-def exact_neighbors(
-    points: np.ndarray, k: int, n_jobs: int | None = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """Ids and squared distances of each point's `k` nearest others, nearest first."""
-    own_ids = np.arange(len(points))
-    if points.shape[1] <= TREE_DIMENSIONS:
-        tree = KDTree(points)
-        # In the tree's order, one query finds in the cache what the one before it read.
-        distances, ids = tree.query(points[tree.indices], k + 1, workers=thread_count(n_jobs))
-        back = np.argsort(tree.indices)
-        return without_self(ids[back].astype(np.int32), distances[back] ** 2, own_ids)
-
-    centred = standardized(points)
-    lists = _all_pairs(centred, min(k + 1 + _SPARE, len(points)), n_jobs)
-    ids, squared = ranked(points, points, lists.ids, n_jobs)
-    # Where rounding could reach past the spare candidates, as in a tight cluster far from the
-    # centre, search again in double precision.
-    rough = lists.in_order()[1]
-    rounding = 2e-7 * (points.shape[1] ** 0.5 + 4) * squared_norms(centred)
-    doubtful = (rough[:, -1] - rough[:, k] < rounding) & (squared[:, k] > 0)
-    doubtful &= rounding > 1e-4 * rough[:, k]
-    if doubtful.any() and ids.shape[1] < len(points):
-        ids[doubtful], squared[doubtful] = _search_in_double(points, doubtful, ids.shape[1])
-    return without_self(ids[:, : k + 1], squared[:, : k + 1], own_ids)
-
-
-def standardized(points: np.ndarray) -> np.ndarray:
-    """Float32 copies about their mean, within [-1, 1]: neighbours are kept and products safe."""
-    mean = points.mean(axis=0, dtype=np.float64)
-    reach = max((points.max(axis=0) - mean).max(), (mean - points.min(axis=0)).max())
-    result = np.empty(points.shape, np.float32)
-    for tile in spans(len(points), _TILE):
-        np.multiply(points[tile] - mean, 1 / (reach or 1), out=result[tile], casting="same_kind")
-    return result
-
-
 def ranked(
     queries: np.ndarray, points: np.ndarray, ids: np.ndarray, n_jobs: int | None = 1
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -136,8 +98,11 @@ def _in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.take_along_axis(ids, order, 1), np.take_along_axis(squared, order, 1)
 
 
-def _all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> NearestLists:
-    """Every pair is multiplied once. Each thread takes some rows of the upper triangle."""
+def all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
+    """The rows of each float32 point's `k` nearest, itself included, in no order.
+
+    Every pair is multiplied once. Each thread takes some rows of the upper triangle.
+    """
     ids, tiles = np.arange(len(points)), spans(len(points), _TILE)
     n_threads = min(thread_count(n_jobs), len(tiles))
 
@@ -152,17 +117,7 @@ def _all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> NearestLists:
     lists, *others = map_in_threads(search, range(n_threads), n_threads)
     for other in others:
         lists.merge(ids, other.ids, other.squared)
-    return lists
-
-
-def _search_in_double(
-    points: np.ndarray, chosen: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.neighbors import NearestNeighbors  # Seldom needed, and slow to import.
-
-    centred = points - points[chosen].mean(axis=0, dtype=np.float64)
-    ids = NearestNeighbors(algorithm="brute").fit(centred).kneighbors(centred[chosen], k, False)
-    return ranked(points[chosen], points, ids.astype(np.int32))
+    return lists.ids
 
 
 @kernel
