@@ -35,3 +35,11 @@ def check_unpacked(place: str, shape: tuple[int, ...], dtype: np.typing.DTypeLik
             f"{place} declares {n_bytes / 2**30:,.0f} GiB; the limit for an array that must be "
             f"unpacked whole is {MAX_UNPACKED_BYTES // 2**30} GiB. Save it as .npy or zarr."
         )
+
+
+def check_image_size(place: str, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_SAMPLE_VALUES:
+        raise InputError(
+            f"{place} would give samples of {'x'.join(map(str, shape))} values; the limit is "
+            f"{MAX_SAMPLE_VALUES:,}. Make them smaller with `resize`, as in `resize='64x64'`."
+        )

@@ -10,6 +10,7 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
+from distsparse.io.limits import check_image_size
 from distsparse.io.names import folded, listed
 from distsparse.io.options import parse_shape
 from distsparse.samples.rows import as_rows, map_rows
@@ -104,8 +105,6 @@ def _reshaped(shape: Sequence[int], order: Literal["C", "F"], block: Block) -> n
 
 
 def _resize(contents: Contents, size: tuple[int, ...], place: str) -> None:
-    from distsparse.io.formats.images import check_image_size, resize_arrays
-
     shape = contents.data.shape[1:]
     if len(shape) not in (2, 3):
         raise InputError(
@@ -115,3 +114,18 @@ def _resize(contents: Contents, size: tuple[int, ...], place: str) -> None:
     if shape[:2] != size:
         check_image_size(place, (*size, *shape[2:]))
         contents.data = map_rows(contents.data, partial(resize_arrays, size), (*size, *shape[2:]))
+
+
+def resize_arrays(size: Sequence[int], images: np.ndarray) -> np.ndarray:
+    """Resize (samples, height, width[, channels]), keeping the type."""
+    resized = np.stack([_resized(image, size) for image in images])
+    return (resized if images.dtype.kind == "f" else resized.round()).astype(images.dtype)
+
+
+def _resized(pixels: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    from PIL import Image
+
+    if pixels.ndim == 3:
+        return np.dstack([_resized(plane, size) for plane in np.moveaxis(pixels, 2, 0)])
+    image = Image.fromarray(pixels.astype(np.float32))
+    return np.asarray(image.resize((size[1], size[0]), Image.Resampling.BILINEAR))

@@ -14,9 +14,10 @@ from distsparse.io.contents import Contents, Request
 from distsparse.io.files import list_files, open_file, reading
 from distsparse.io.formats import IMAGE_SUFFIXES
 from distsparse.io.labels import written
-from distsparse.io.limits import MAX_IMAGE_PIXELS, MAX_SAMPLE_VALUES
+from distsparse.io.limits import MAX_IMAGE_PIXELS, check_image_size
 from distsparse.io.names import counted, listed
 from distsparse.io.options import parse_shape
+from distsparse.io.shaping import resize_arrays
 from distsparse.samples.rows import Rows
 from distsparse.stores import locations
 
@@ -98,27 +99,6 @@ def read_images(request: Request) -> Contents:
             f"Passed over {counted(len(strays), 'other file')}: {listed(strays, 3)}"
         )
     return contents
-
-
-def check_image_size(place: str, shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_SAMPLE_VALUES:
-        raise InputError(
-            f"{place} would give samples of {'x'.join(map(str, shape))} values; the limit is "
-            f"{MAX_SAMPLE_VALUES:,}. Make them smaller with `resize`, as in `resize='64x64'`."
-        )
-
-
-def resize_arrays(size: Sequence[int], images: np.ndarray) -> np.ndarray:
-    """Resize (samples, height, width[, channels]), keeping the type."""
-    resized = np.stack([_resized(image, size) for image in images])
-    return (resized if images.dtype.kind == "f" else resized.round()).astype(images.dtype)
-
-
-def _resized(pixels: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    if pixels.ndim == 3:
-        return np.dstack([_resized(plane, size) for plane in np.moveaxis(pixels, 2, 0)])
-    image = Image.fromarray(pixels.astype(np.float32))
-    return np.asarray(image.resize((size[1], size[0]), Image.Resampling.BILINEAR))
 
 
 def _common_form(folder: str, names: Sequence[str], request: Request) -> _Form:
