@@ -27,7 +27,7 @@ from distsparse.stores.locations import (
     write_json,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KIND = "distsparse_kind"
 JOB_FOLDER = "job"  # Within a store: the state and working files of the job that writes it.
 
