@@ -12,11 +12,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from distsparse.jobs.runtime.progress import Link
 from distsparse.kernels.memory import memory_limit
-from distsparse.kernels.threads import thread_count
+from distsparse.kernels.threads import serial_blas, thread_count
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -127,7 +125,7 @@ class ThreadExecutor(Executor):
     ) -> Iterator[Result]:
         items, n_threads = iter(items), thread_count(None)
         running: set[Future[tuple[Result, float]]] = set()
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads, name) as pool:
+        with serial_blas, ThreadPoolExecutor(n_threads, name) as pool:
             try:
                 while True:
                     self.check()
