@@ -3,9 +3,9 @@ import pytest
 import xarray as xr
 from zarr.storage import LocalStore
 
-from distsparse.jobs.runtime.summary import summarise_samples
 from distsparse.stores import groups, locations
 from distsparse.stores.cubes import VARIABLES, create_cube, open_cube
+from distsparse.stores.summary import summarise_samples
 
 
 def clustering_cube(location, classes, **layout):
