@@ -5,7 +5,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ from distsparse.io.contents import Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.formats import parquet, sparse_text
 from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
-from distsparse.io.labels import as_text
+from distsparse.io.labels import as_texts
+from distsparse.io.limits import check_shape
 from distsparse.io.names import counted, letters_of, listed, quoted
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body
@@ -29,8 +30,6 @@ from distsparse.io.tables.text import TextSheet
 from distsparse.samples.rows import stack
 from distsparse.stores import locations
 
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
-
 _EDGE_SUFFIXES = (".edges", ".edgelist", ".el")
 _TEXT_SUFFIXES = (*_EDGE_SUFFIXES, ".csv", ".tsv", ".txt")
 _END_NAMES = (
@@ -40,13 +39,41 @@ _END_NAMES = (
 _WEIGHT_NAMES = ("weight", "weights", "w", "value", "similarity")
 
 
+class Edges(NamedTuple):
+    """Edges as listed, between the samples' ids or positions. Only a matrix has `n_vertices`."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    are_positions: bool = False
+    n_vertices: int | None = None
+
+
 class VertexIndex:
     """Finds the samples that edges name. One serves all the parts, since it is slow to build."""
 
-    def __init__(self, ids: np.ndarray) -> None:
+    def __init__(self, ids: np.ndarray | pd.Index) -> None:
         self._ids = pd.Index(ids)
 
-    def find(self, names: np.ndarray, place: str) -> np.ndarray:
+    def place(self, edges: Edges, place: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges' rows, columns and weights."""
+        sources, targets, weights, are_positions, n_vertices = edges
+        if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+            raise InputError(
+                f"{place} gives the edge from {quoted(sources[bad[0]])} to "
+                f"{quoted(targets[bad[0]])} the weight {weights[bad[0]]}. Weights are "
+                "similarities: finite and not negative."
+            )
+        if n_vertices is None:
+            index = VertexIndex(pd.RangeIndex(len(self._ids))) if are_positions else self
+            return index._find(sources, place), index._find(targets, place), weights
+        if n_vertices != len(self._ids):
+            raise InputError(
+                f"{place} has {n_vertices:,} vertices, but there are {len(self._ids):,} samples."
+            )
+        return sources, targets, weights
+
+    def _find(self, names: np.ndarray, place: str) -> np.ndarray:
         ids = self._ids
         if not ids.is_unique:
             raise InputError(
@@ -55,7 +82,7 @@ class VertexIndex:
             )
         if names.dtype == object or ids.dtype.kind not in "iu":
             codes, distinct = pd.factorize(names)
-            positions = self._texts.get_indexer(_as_texts(distinct))[codes]
+            positions = self._texts.get_indexer(pd.Index(as_texts(distinct), object))[codes]
         else:
             positions = ids.get_indexer(pd.Index(names))
         if len(strangers := pd.unique(names[positions < 0])):
@@ -67,7 +94,7 @@ class VertexIndex:
 
     @cached_property
     def _texts(self) -> pd.Index:
-        return _as_texts(self._ids)
+        return pd.Index(as_texts(self._ids), object)
 
 
 @dataclass(frozen=True)
@@ -77,26 +104,22 @@ class EdgePart:
     location: str
     group: parquet.RowGroup | None = None
 
-    def read(self, vertices: VertexIndex) -> Edges:
-        """Rows, columns and weights as listed."""
-        sources, targets, weights = self.read_names()
-        if formats.format_of(self.location) in ("MatrixMarket", "npz"):
-            return sources, targets, weights  # A matrix has no names, only positions.
-        rows, columns = (vertices.find(names, self.location) for names in (sources, targets))
-        return rows, columns, weights
+    def read(self, vertices: VertexIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return vertices.place(self.read_names(), self.location)
 
     def read_names(self) -> Edges:
-        with reading(self.location, "a graph"):
+        location = self.location
+        with reading(location, "a graph"):
             if self.group:
-                edges = _table_edges(self.group.read(), self.location)
-            elif (stored := load_matrix(self.location)) is not None:
-                edges = stored.row, stored.col, stored.data.astype(float)
-            elif formats.format_of(self.location) == "npy":
-                edges = _array_edges(read_whole(self.location, npy_header), self.location)
-            else:
-                edges = _text_edges(self.location)
-        check_weights(edges, self.location)
-        return edges
+                return _table_edges(self.group.read(), location)
+            match formats.format_of(location):
+                case "MatrixMarket":
+                    return matrix_edges(sparse_text.load_matrix_market(location), location)
+                case "npz":
+                    return _archive_edges(location)
+                case "npy":
+                    return _array_edges(read_whole(location, npy_header), location)
+            return _text_edges(location)
 
 
 def edge_parts(source: locations.Location) -> list[EdgePart]:
@@ -113,7 +136,7 @@ def edge_parts(source: locations.Location) -> list[EdgePart]:
     return [EdgePart(f"{location}/{name}") for name in names]
 
 
-def is_graph(source: Any) -> bool:
+def is_graph(source: object) -> bool:
     """Whether the input is a graph alone: a square sparse matrix, or an edge list by its names."""
     if not isinstance(source, str | os.PathLike):
         return False
@@ -134,37 +157,27 @@ def is_graph(source: Any) -> bool:
     return False
 
 
-def check_weights(edges: Edges, place: str) -> None:
-    sources, targets, weights = edges
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise InputError(
-            f"{place} gives the edge from {quoted(sources[bad[0]])} to {quoted(targets[bad[0]])} "
-            f"the weight {weights[bad[0]]}. Weights are similarities: finite and not negative."
-        )
+def matrix_edges(matrix: np.ndarray | scipy.sparse.sparray, place: str) -> Edges:
+    entries = scipy.sparse.coo_array(matrix)
+    if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
+        raise InputError(f"{place} has the shape {entries.shape}; an adjacency matrix is square.")
+    check_shape(place, entries.shape[:1])
+    return Edges(entries.row, entries.col, entries.data.astype(float), True, entries.shape[0])
 
 
-def load_matrix(location: str, n_vertices: int | None = None) -> scipy.sparse.coo_array | None:
-    """The matrix in a file that holds one; None for an edge list."""
-    name = formats.format_of(location)
-    if name == "MatrixMarket":
-        return scipy.sparse.coo_array(sparse_text.load_matrix_market(location))
-    if name != "npz":
-        return None
+def _archive_edges(location: str) -> Edges:
     with open_file(location) as file, zipfile.ZipFile(file) as archive:
         arrays = Archive(archive, location)
         if arrays.is_sparse_matrix:
-            return scipy.sparse.coo_array(arrays.sparse_matrix())
+            return matrix_edges(arrays.sparse_matrix(), location)
         key = next((key for key in ("edges", "edge_index") if key in arrays.shapes), None)
         if key is None:
             raise InputError(f"{location} holds neither a SciPy sparse matrix nor 'edges'.")
-        rows, columns, weights = _array_edges(arrays.load(key), location)
-        weights = arrays.load("weights") if "weights" in arrays.shapes else weights
-    size = max(n_vertices or 0, int(max(rows.max(), columns.max())) + 1)
-    return scipy.sparse.coo_array((weights, (rows, columns)), shape=(size, size))
-
-
-def _as_texts(names: Any) -> pd.Index:
-    return pd.Index([as_text(name) for name in names.tolist()], dtype=object)
+        edges = _array_edges(arrays.load(key), location)._replace(are_positions=True)
+        if "weights" in arrays.shapes:
+            weights = arrays.load("weights").astype(float).reshape(edges.weights.shape)
+            return edges._replace(weights=weights)
+        return edges
 
 
 def _array_edges(array: np.ndarray, place: str) -> Edges:
@@ -173,7 +186,7 @@ def _array_edges(array: np.ndarray, place: str) -> Edges:
     if array.ndim != 2 or array.shape[1] not in (2, 3) or (array[:, :2] % 1).any():
         raise InputError(f"{place} needs a row for each edge: two vertices, and maybe a weight.")
     weights = array[:, 2].astype(float) if array.shape[1] == 3 else np.ones(len(array))
-    return array[:, 0].astype(np.int64), array[:, 1].astype(np.int64), weights
+    return Edges(array[:, 0].astype(np.int64), array[:, 1].astype(np.int64), weights)
 
 
 def _edge_columns(names: list[str] | None, width: int, place: str) -> tuple[list[int], list[int]]:
@@ -196,7 +209,7 @@ def _table_edges(table: pa.Table, place: str) -> Edges:
     ends, weight = _edge_columns(table.column_names, table.num_columns, place)
     sources, targets = (table[column].to_pandas().to_numpy() for column in ends)
     weights = table[weight[0]].to_numpy().astype(float) if weight else np.ones(len(table))
-    return sources, targets, weights
+    return Edges(sources, targets, weights)
 
 
 def _text_edges(location: str) -> Edges:
@@ -218,4 +231,4 @@ def _text_edges(location: str) -> Edges:
     body = Body(sheet, table, weight, ends)
     values = stack(list(body.blocks()))
     sources, targets = (np.asarray(to_ids(body.texts(column))) for column in ends)
-    return sources, targets, values[:, 0] if weight else np.ones(len(values))
+    return Edges(sources, targets, values[:, 0] if weight else np.ones(len(values)))

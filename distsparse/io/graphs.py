@@ -1,105 +1,150 @@
-"""A given graph as a symmetric adjacency whose vertices are the samples."""
+"""A given graph whose vertices are the samples, read in parts."""
 
 import logging
 import os
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 import xarray as xr
+from scipy import sparse
 
 from distsparse.errors import InputError
 from distsparse.io import formats
 from distsparse.io.contents import Contents, Request
 from distsparse.io.datasets import as_dataset
-from distsparse.io.edges import VertexIndex, check_weights, edge_parts, load_matrix
-from distsparse.io.files import reading
-from distsparse.io.labels import as_text
-from distsparse.io.limits import check_shape
+from distsparse.io.edges import EdgePart, Edges, VertexIndex, edge_parts, is_graph, matrix_edges
+from distsparse.io.files import open_file
+from distsparse.io.labels import as_texts
 from distsparse.io.names import counted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
+from distsparse.io.samples import ids_of
 from distsparse.stores import locations
+
+__all__ = ["GivenGraph", "is_graph", "open_graph", "open_vertices"]
 
 logger = logging.getLogger(__name__)
 
+_ARRAYS = ("rows", "columns", "weights")
 
-def read_graph(source: Any, ids: np.ndarray | None = None) -> scipy.sparse.csr_array:
-    """A symmetric adjacency matrix, whose vertices are the samples `ids` if those are given."""
-    return _read_graph(source, ids)[0]
+
+@dataclass(frozen=True)
+class GivenGraph:
+    """The first part of a graph, which has been read, and the `rest`, which any process can read.
+
+    `held` has the first part's edges and the samples' ids, or names the file that they are in.
+    `n_entries` estimates the non-zeros of the symmetric adjacency.
+    """
+
+    held: dict[str, np.ndarray] | str
+    rest: Sequence[EdgePart]
+    n_entries: int
+
+    def shared(self, folder: str) -> Self:
+        """The same graph in a form that pickles small, with what was held saved in `folder`."""
+        with locations.whole_file(saved := f"{folder}/edges.npz") as file:
+            np.savez(file, **{name: self._load(name) for name in ("ids", *_ARRAYS)})
+        return replace(self, held=saved)
+
+    def edges(self, rank: int = 0, n_readers: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
+        """The rows, columns and weights of each part that falls to one reader, as listed."""
+        if rank == 0:
+            yield tuple(map(self._load, _ARRAYS))
+        if parts := self.rest[(rank - 1) % n_readers :: n_readers]:
+            vertices = VertexIndex(self._load("ids"))
+            yield from (part.read(vertices) for part in parts)
+
+    def adjacency(self) -> sparse.csr_array:
+        """The whole graph, symmetrised."""
+        listed = self._listed()
+        return listed.maximum(listed.T)
+
+    def _listed(self) -> sparse.csr_array:
+        """Of an edge that is listed twice, the greater weight is kept."""
+        rows, columns, weights = map(np.concatenate, zip(*self.edges(), strict=True))
+        listed = sparse.csr_array((weights, (rows, columns)), shape=(len(self._load("ids")),) * 2)
+        if listed.nnz < len(weights):  # SciPy has added up the repeats.
+            listed.data[:] = pd.Series(weights).groupby([rows, columns]).max().to_numpy()
+        return listed
+
+    def _load(self, name: str) -> np.ndarray:
+        if not isinstance(self.held, str):
+            return self.held[name]
+        with open_file(self.held) as file:
+            return np.load(file)[name]
+
+
+def open_graph(
+    source: locations.Location | np.ndarray | sparse.sparray,
+    dataset: xr.Dataset,
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> GivenGraph:
+    """The graph on the samples of `dataset` that a file, a folder of parts or a matrix gives."""
+    ids = ids_of(dataset)
+    if not isinstance(source, str | os.PathLike):
+        return _placed(matrix_edges(source, "The given graph"), [], ids, "The given graph")
+    place = locations.absolute(source)
+    first, *rest = edge_parts(place)
+    edges = first.read_names()
+    if not edges.are_positions and _counts_from_one(edges, ids):
+        logger.info(f"{place} numbers its vertices from 1")
+        ids = ids + 1
+    return _placed(edges, rest, ids, place)
+
+
+def open_vertices(
+    source: locations.Location, options: ReadOptions = DEFAULT_OPTIONS, *, quiet: bool = False
+) -> tuple[xr.Dataset, GivenGraph]:
+    """A graph's vertices as samples with no features, labelled by `labels`, and the graph."""
+    place = locations.absolute(source)
+    request = Request(place, options, "cluster", label_file=formats.read_label_file(options))
+    if request.label_file is None:
+        raise InputError(f"{place} is a graph. Give its vertices' labels with `labels`.")
+    edges, names = EdgePart(place).read_names(), None
+    if edges.n_vertices is None:
+        ends = np.concatenate([edges.sources, edges.targets])
+        names = pd.unique(as_texts(ends)) if ends.dtype == object else np.unique(ends)
+    n_vertices = edges.n_vertices or 0 if names is None else len(names)
+    contents = Contents("graph", np.empty((n_vertices, 0)), ids=names)
+    contents.first_id = int(formats.format_of(place) == "MatrixMarket")
+    dataset = as_dataset(contents, request, quiet=quiet)
+    return dataset, _placed(edges, [], ids_of(dataset), place, quiet=quiet)
+
+
+def _placed(
+    edges: Edges, rest: Sequence[EdgePart], ids: np.ndarray, place: str, *, quiet: bool = False
+) -> GivenGraph:
+    held = dict(zip(_ARRAYS, VertexIndex(ids).place(edges, place), strict=True), ids=ids)
+    # Each edge may be listed once, and so stand for two entries.
+    graph = GivenGraph(held, rest, 2 * len(edges.weights) * (1 + len(rest)))
+    size = f"edges in {1 + len(rest):,} parts"
+    if not rest:
+        listed = graph._listed()
+        adjacency = listed.maximum(listed.T)
+        graph = replace(graph, n_entries=adjacency.nnz)
+        size = counted(sparse.triu(adjacency, 1).nnz, "edge")
+        size += "\n  Edges listed in one direction were symmetrised" * bool(
+            (adjacency != listed).nnz
+        )
+    if not quiet:
+        logger.info(f"Read {place} (graph): {len(ids):,} vertices, {size}")
+    return graph
+
+
+def _counts_from_one(edges: Edges, ids: np.ndarray) -> bool:
+    ends = np.concatenate([edges.sources, edges.targets])
+    are_row_numbers = ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
+    return are_row_numbers and ends.dtype != object and 0 < ends.min() <= ends.max() == len(ids)
+
+
+def read_graph(source: locations.Location, ids: np.ndarray) -> sparse.csr_array:
+    return open_graph(source, xr.Dataset(coords={"sample": ids})).adjacency()
 
 
 def open_graph_dataset(
-    source: locations.Location, options: ReadOptions = DEFAULT_OPTIONS, *, quiet: bool = False
-) -> tuple[xr.Dataset, scipy.sparse.csr_array]:
-    """A graph's vertices as samples with no features, labelled by `labels`, and its adjacency."""
-    location = locations.absolute(source)
-    request = Request(location, options, "cluster", label_file=formats.read_label_file(options))
-    if request.label_file is None:
-        raise InputError(f"{location} is a graph. Give its vertices' labels with `labels`.")
-    adjacency, names = _read_graph(location, None, name_vertices=True, quiet=quiet)
-    contents = Contents("graph", np.empty((adjacency.shape[0], 0)), ids=names)
-    contents.first_id = int(formats.format_of(location) == "MatrixMarket")
-    return as_dataset(contents, request, quiet=quiet), adjacency
-
-
-def _read_graph(
-    source: Any, ids: np.ndarray | None, *, name_vertices: bool = False, quiet: bool = False
-) -> tuple[scipy.sparse.csr_array, np.ndarray | None]:
-    if isinstance(source, str | os.PathLike):
-        place = locations.absolute(source)
-        with reading(place, "a graph"):
-            matrix = load_matrix(place, None if ids is None else len(ids))
-    else:
-        place, matrix = "The given graph", scipy.sparse.coo_array(source)
-    if matrix is None:
-        parts = [part.read_names() for part in edge_parts(place)]
-        sources, targets, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
-        ends = np.concatenate([sources, targets])
-        if ids is None and (name_vertices or ends.dtype == object):
-            ids = (
-                pd.unique(np.array(list(map(as_text, ends)), object))
-                if ends.dtype == object
-                else np.unique(ends)
-            )
-        elif ids is not None and _counts_from_one(ends, ids):
-            logger.info(f"{place} numbers its vertices from 1")
-            ends = ends - 1
-        if ids is not None:
-            ends = VertexIndex(ids).find(ends, place)
-        elif ends.min() < 0:
-            raise InputError(f"{place} names its vertices, but the samples have no ids.")
-        rows, columns = np.split(ends.astype(np.int64, copy=False), 2)
-        size = int(ends.max()) + 1 if ids is None else len(ids)
-        matrix = scipy.sparse.coo_array((weights, (rows, columns)), shape=(size, size))
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{place} has the shape {matrix.shape}; an adjacency matrix is square.")
-    if ids is not None and len(ids) != matrix.shape[0]:
-        raise InputError(
-            f"{place} has {matrix.shape[0]:,} vertices, but there are {len(ids):,} samples."
-        )
-    check_shape(place, matrix.shape[:1])
-    check_weights((matrix.row, matrix.col, matrix.data), place)
-    listed = _greatest_weights(matrix)
-    adjacency = listed.maximum(listed.T)
-    if not quiet:
-        n_edges = counted(scipy.sparse.triu(adjacency, 1).nnz, "edge")
-        note = "\n  Edges listed in one direction were symmetrised" * bool(
-            (adjacency != listed).nnz
-        )
-        logger.info(f"Read {place} (graph): {matrix.shape[0]:,} vertices, {n_edges}{note}")
-    return adjacency, ids
-
-
-def _greatest_weights(matrix: scipy.sparse.coo_array) -> scipy.sparse.csr_array:
-    """Of an edge that is listed twice, the greater weight is kept."""
-    adjacency = scipy.sparse.csr_array(matrix.astype(float, copy=False))
-    if adjacency.nnz < matrix.nnz:  # SciPy has added up the repeats.
-        edges = pd.DataFrame({"row": matrix.row, "column": matrix.col, "weight": matrix.data})
-        adjacency.data[:] = edges.groupby(["row", "column"])["weight"].max().to_numpy()
-    return adjacency
-
-
-def _counts_from_one(ends: np.ndarray, ids: np.ndarray) -> bool:
-    are_row_numbers = ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
-    return are_row_numbers and ends.dtype != object and 0 < ends.min() <= ends.max() == len(ids)
+    source: locations.Location, options: ReadOptions, *, quiet: bool = False
+) -> tuple[xr.Dataset, sparse.csr_array]:
+    dataset, graph = open_vertices(source, options, quiet=quiet)
+    return dataset, graph.adjacency()

@@ -41,6 +41,10 @@ def as_text(value: Any) -> str:
     return str(int(value) if is_whole else value)
 
 
+def as_texts(values: np.ndarray | pd.Index) -> np.ndarray:
+    return np.array([as_text(value) for value in values.tolist()], dtype=object)
+
+
 def settle_labels(contents: Contents, request: Request) -> None:
     """Join any file of labels, mark the unlabelled samples, and refuse what no job can use."""
     if request.label_file:

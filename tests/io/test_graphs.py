@@ -5,17 +5,30 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
+import xarray as xr
 
 from distsparse import InputError, ReadOptions
-from distsparse.io.edges import VertexIndex, edge_parts, is_graph
-from distsparse.io.graphs import open_graph_dataset, read_graph
-from tests.io.opening import ids, labels
+from distsparse.io.graphs import is_graph, open_graph, open_vertices
+from tests.io.opening import ids, labels, opened
 
 EDGES = pd.DataFrame(
     {"source": [0, 1, 2, 3, 0], "target": [1, 2, 0, 4, 4], "weight": [1, 2.5, 3, 4, 0.5]}
 )
 ONE_WAY = scipy.sparse.coo_array((EDGES.weight, (EDGES.source, EDGES.target)), shape=(5, 5))
 ADJACENCY = (ONE_WAY + ONE_WAY.T).toarray()
+
+
+def given(source, ids=5, **options):
+    """The graph on samples with these ids, or on so many without any."""
+    data = xr.DataArray(
+        np.zeros((ids if isinstance(ids, int) else len(ids), 1)), dims=("sample", "f")
+    )
+    data = data if isinstance(ids, int) else data.assign_coords(sample=ids)
+    return open_graph(source, opened(data, "data"), ReadOptions(**options))
+
+
+def read_graph(source, ids=5, **options):
+    return given(source, ids, **options).adjacency()
 
 
 def parts(path, suffix):
@@ -43,9 +56,10 @@ def test_every_form_gives_the_same_symmetric_graph(tmp_path, name):
     WRITERS[name](tmp_path / name)
     np.testing.assert_array_equal(read_graph(tmp_path / name).toarray(), ADJACENCY)
     by_parts = np.zeros((5, 5))
-    for part in pickle.loads(pickle.dumps(edge_parts(tmp_path / name))):
-        rows, columns, weights = part.read(VertexIndex(np.arange(5)))
-        by_parts[rows, columns] = by_parts[columns, rows] = weights
+    graph = pickle.loads(pickle.dumps(given(tmp_path / name).shared(str(tmp_path / "work"))))
+    for rank in range(3):
+        for rows, columns, weights in graph.edges(rank, 3):
+            by_parts[rows, columns] = by_parts[columns, rows] = weights
     np.testing.assert_array_equal(by_parts, ADJACENCY)
 
 
@@ -86,11 +100,11 @@ def test_a_matrix_takes_labels_numbered_from_0_or_1(tmp_path, first, last):
     (tmp_path / "labels.csv").write_text(f"node,club\n{last},b\n{first},a\n")
     assert is_graph(tmp_path / "a.mtx")
     assert not is_graph(tmp_path / "labels.csv")
-    dataset, _ = open_graph_dataset(tmp_path / "a.mtx", ReadOptions(labels=tmp_path / "labels.csv"))
+    dataset, _ = open_vertices(tmp_path / "a.mtx", ReadOptions(labels=tmp_path / "labels.csv"))
     assert labels(dataset) == ["a", None, None, None, "b"]
     assert ids(dataset) == list(range(first, last + 1))
 
 
 def test_the_karate_club(data_folder):
-    graph = read_graph(data_folder / "formats/karate.mtx")
+    graph = read_graph(data_folder / "formats/karate.mtx", 34)
     assert (graph.shape, graph.nnz, graph.sum(axis=0).max()) == ((34, 34), 156, 17)
