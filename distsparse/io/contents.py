@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.samples import rows
+from distsparse.samples.types import Block
 
+Data: TypeAlias = Block | rows.Rows  # Samples along the first axis, in memory or not.
+Collect: TypeAlias = Callable[[Iterable[np.ndarray]], Data]
 Role = Literal["train", "queries", "cluster", "data"]
 
 
@@ -34,17 +38,17 @@ class Contents:
     """One input as its format gives it, before labels are joined and samples are shaped."""
 
     format: str
-    data: Any  # A NumPy array, a SciPy CSR array or `Rows`, with samples first.
+    data: Data
     labels: np.ndarray | None = None
     labeled: np.ndarray | None = None
-    ids: Any = None  # An array or a pandas index. None numbers the samples from `first_id`.
+    ids: np.ndarray | pd.Index | None = None  # None numbers the samples from `first_id`.
     feature_names: np.ndarray | None = None
     label_column: str | None = None
     id_column: str | None = None
     first_id: int = 0
     first_index: int = 1
     pixel_order: Literal["rows", "columns"] = "rows"
-    class_sizes: dict[Any, int] = field(default_factory=dict)
+    class_sizes: dict[object, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -70,7 +74,7 @@ class Request:
     like: Layout | None = None
     label_file: LabelFile | None = None
     # Where the blocks of a format that reads only from start to end are put.
-    collect: Callable[[Iterable[np.ndarray]], Any] = rows.collect
+    collect: Collect = rows.collect
 
     @property
     def needs_own_labels(self) -> bool:

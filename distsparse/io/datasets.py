@@ -6,8 +6,6 @@ it has `label(sample)` and the mask `labeled(sample)`. Named columns are the coo
 
 import logging
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,7 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.features.shapes import is_image
 from distsparse.io import formats
-from distsparse.io.contents import Contents, Layout, Request, Role
+from distsparse.io.contents import Collect, Contents, Layout, Request, Role
 from distsparse.io.fingerprints import fingerprint
 from distsparse.io.formats.memory import read_object
 from distsparse.io.labels import settle_labels
@@ -26,6 +24,7 @@ from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.io.samples import is_sparse, labels_of
 from distsparse.io.shaping import describe_shape, shape_samples
 from distsparse.samples import rows
+from distsparse.samples.types import Samples
 from distsparse.stores import locations
 
 __all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset"]
@@ -36,52 +35,77 @@ _CLASSES_SHOWN = 12
 
 
 def open_dataset(
-    source: Any,
+    source: locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples,
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     role: Role = "data",
     like: xr.Dataset | Layout | None = None,
     quiet: bool = False,
-    collect: Callable[[Iterable[np.ndarray]], Any] = rows.collect,
+    collect: Collect = rows.collect,
 ) -> xr.Dataset:
     """Open a file, folder or URL in any supported format, and log what was understood.
 
+    The jobs read their inputs through this. Call it to see what they will see.
+
     Parameters
     ----------
-    source
-        A path or URL, an xarray data set, a DataFrame, or an array with samples first.
-    options
+    source : str, path, xarray.Dataset, DataFrame, AnnData or array
+        A path or URL, or data in memory with samples first.
+    options : ReadOptions
         How to read it.
-    role
-        "train" and "cluster" need labels from two classes; "queries" and "data" need none.
-    like
+    role : {"data", "train", "queries", "cluster"}, default "data"
+        "train" and "cluster" need labels from two classes; "queries" and "data" need none. Of a
+        file with a training and a test part, "train" takes the first and "queries" the second.
+    like : xarray.Dataset, optional
         The training data, or its layout. Columns are matched to it by name, and shapes must agree.
-    quiet
+    quiet : bool, default False
         Whether to keep the summary out of the log.
-    collect
+    collect : callable, optional
         Joins the blocks of a format that can only be read from start to end.
+
+    Returns
+    -------
+    xarray.Dataset
+        `data(sample, ...)`, which is read as it is needed where the format allows, and the ids as
+        the coordinate `sample`. With labels it has `label` and the mask `labeled`. Named features
+        are the coordinate `feature`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from distsparse import open_dataset
+    >>> _ = Path("pets.csv").write_text("id,kg,cm,label\\nrex,31.5,60,dog\\ntom,4.2,25,cat\\n")
+    >>> pets = open_dataset("pets.csv")
+    >>> pets["data"].values.tolist()
+    [[31.5, 60.0], [4.2, 25.0]]
+    >>> pets["sample"].values.tolist(), pets["label"].values.tolist()
+    (['rex', 'tom'], ['dog', 'cat'])
     """
-    on_disk = isinstance(source, str | os.PathLike)
+    location = locations.absolute(source) if isinstance(source, str | os.PathLike) else None
     request = Request(
-        locations.absolute(source) if on_disk else f"the given {type(source).__name__}",
+        location or f"the given {type(source).__name__}",
         options,
         role,
         layout(like) if isinstance(like, xr.Dataset) else like,
         formats.read_label_file(options),
         collect,
     )
-    contents = formats.read_location(request) if on_disk else read_object(source, request)
+    contents = formats.read_location(request) if location else read_object(source, request)
     return as_dataset(contents, request, quiet=quiet)
 
 
 def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> xr.Dataset:
     """Check what a reader found, settle its labels and shape, and wrap it for xarray."""
     _check_contents(contents, request)
+    if request.label_file:
+        from distsparse.io.formats.label_files import join_labels
+
+        join_labels(contents, request.label_file, request.location)
     settle_labels(contents, request)
     shape_samples(contents, request)
 
     data, source = contents.data, rows.as_rows(contents.data)
-    variables: dict[str, Any] = {
+    variables: dict[str, tuple[object, object]] = {
         "data": (
             sample_dimensions(data.shape),
             data if isinstance(data, np.ndarray) else rows.LazyArray(source),
@@ -133,7 +157,7 @@ def layout(dataset: xr.Dataset) -> Layout:
     )
 
 
-def _summary(dataset: xr.Dataset, class_sizes: dict[Any, int]) -> str:
+def _summary(dataset: xr.Dataset, class_sizes: dict[object, int]) -> str:
     """What was understood: samples, features, the id and label columns, and the classes."""
     attributes, (n_samples, *shape) = dataset.attrs, dataset["data"].shape
     facts = [counted(n_samples, "sample")]

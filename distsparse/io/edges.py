@@ -16,8 +16,9 @@ from distsparse.errors import InputError
 from distsparse.io import formats
 from distsparse.io.contents import Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
-from distsparse.io.formats import parquet, sparse_text
+from distsparse.io.formats import sparse_text
 from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
+from distsparse.io.formats.tabular import parquet
 from distsparse.io.labels import as_texts
 from distsparse.io.limits import check_shape
 from distsparse.io.names import counted, letters_of, listed, quoted

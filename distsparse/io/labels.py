@@ -1,17 +1,23 @@
-"""Labels and ids: their types, which samples have no label, and joining a file of labels."""
+"""Labels: which column holds them, their types, and which samples have none."""
 
 import re
 import unicodedata
-from pathlib import PurePosixPath
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, LabelFile, Request
+from distsparse.io.contents import Contents, Request
 from distsparse.io.limits import MAX_CLASSES, MAX_TEXT_LENGTH
-from distsparse.io.names import counted, folded, listed, quoted
+from distsparse.io.names import (
+    find_name,
+    folded,
+    listed,
+    may_name_labels,
+    quoted,
+    surely_names_labels,
+)
 
 _MARKS_OF_NO_LABEL = {
     *("-1", "?", "-", "unknown", "unlabeled", "unlabelled", "unassigned", "missing"),
@@ -25,11 +31,11 @@ class WrittenText(np.ndarray):
     """Marks labels from a format without types, where "1" and "1.0" mean the number 1."""
 
 
-def written(texts: Any) -> np.ndarray:
+def written(texts: Sequence[str] | np.ndarray) -> np.ndarray:
     return np.asarray(texts, dtype=object).view(WrittenText)
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A label or id as text, the same whichever format it came from."""
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
@@ -45,10 +51,58 @@ def as_texts(values: np.ndarray | pd.Index) -> np.ndarray:
     return np.array([as_text(value) for value in values.tolist()], dtype=object)
 
 
+def find_named(
+    names: Sequence[str | None],
+    wanted: str | None,
+    option: str,
+    request: Request,
+    noun: str = "column",
+) -> int | None:
+    """The column that an option names. The queries share the options, and may lack it."""
+    position, file = find_name(names, wanted), request.label_file
+    if position is not None or wanted in (None, "none") or request.role == "queries":
+        return position
+    if file and find_name(file.columns, wanted) is not None:
+        return None
+    has = f"It has {listed(filter(None, names), 20)}" if any(names) else f"It names no {noun}s"
+    raise InputError(f"{request.location} has no {noun} {quoted(wanted)} for `{option}`. {has}.")
+
+
+def choose_label(
+    names: Sequence[str | None],
+    among: Collection[int],
+    guess: Callable[[list[int]], list[int]],
+    request: Request,
+    noun: str = "column",
+) -> int | None:
+    """The column, row or array that holds the labels, in any format.
+
+    It is the one that `label_column` names, else the training data's, else the one `among` those
+    that are free whose name can only mean labels. Failing those, `guess` is given the ones whose
+    names may mean labels, and returns the candidates. If there are several, the user is asked.
+    """
+    if (wanted := request.options.label_column) == "none":
+        return None
+    asked = find_named(names, wanted, "label_column", request, noun)
+    if asked is not None and (asked in among or not (request.like or request.role == "queries")):
+        return asked
+    known = request.like.label_column if request.like else None
+    if known and not known.isdecimal() and (position := find_name(names, known)) in among:
+        return position
+    likely = [position for position in among if may_name_labels(names[position] or "")]
+    candidates = [p for p in likely if surely_names_labels(names[p])] or guess(likely)
+    if len(candidates) > 1 and request.label_file is None:
+        titles = [quoted(names[p]) if names[p] else str(p + 1) for p in sorted(set(candidates))]
+        hint = " If each column is a sample, give `samples_in='columns'`." * (len(titles) > 5)
+        raise InputError(
+            f"{request.location} has several {noun}s that could be the labels: "
+            f"{', '.join(titles[:12])}. Name one, or none, with `label_column`.{hint}"
+        )
+    return candidates[0] if candidates else None
+
+
 def settle_labels(contents: Contents, request: Request) -> None:
-    """Join any file of labels, mark the unlabelled samples, and refuse what no job can use."""
-    if request.label_file:
-        _join(contents, request.label_file, request.location)
+    """Mark the unlabelled samples, and refuse what no job can use."""
     place = request.label_file.location if request.label_file else request.location
     is_written = isinstance(contents.labels, WrittenText)
     if contents.labels is not None:
@@ -135,7 +189,7 @@ def _is_fraction(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not float(text).is_integer()
 
 
-def _refuse_marks_of_no_label(classes: list[Any], place: str) -> None:
+def _refuse_marks_of_no_label(classes: list[object], place: str) -> None:
     for name in map(as_text, classes):
         if folded(name) in _MARKS_OF_NO_LABEL:
             raise InputError(
@@ -145,7 +199,7 @@ def _refuse_marks_of_no_label(classes: list[Any], place: str) -> None:
             )
 
 
-def _refuse_respellings(classes: list[Any], place: str) -> None:
+def _refuse_respellings(classes: list[object], place: str) -> None:
     first_spelling: dict[str, str] = {}
     # Short codes, such as the letters a and A or the genotypes Aa and aa, do differ by case.
     for name in (name for name in classes if isinstance(name, str) and len(name) > 2):
@@ -154,69 +208,3 @@ def _refuse_respellings(classes: list[Any], place: str) -> None:
                 f"{place} has the labels {quoted(first)} and {quoted(name)}, which look like one "
                 "class. Spell them alike or, if they are two, give `unlabeled='none'`."
             )
-
-
-def _join(contents: Contents, file: LabelFile, source: str) -> None:
-    n_samples = contents.data.shape[0]
-    if file.ids is None:
-        if len(file.labels) != n_samples:
-            raise InputError(
-                f"{file.location} has {counted(len(file.labels), 'label')} and no ids, but "
-                f"{source} has {counted(n_samples, 'sample')}. Add a column of ids."
-            )
-        contents.labels, contents.labeled = file.labels, None
-        contents.notes.append(f"Labels from {file.location}, in the samples' order")
-        return
-
-    pairs = pd.DataFrame({"id": file.ids, "label": np.asarray(file.labels)}).drop_duplicates()
-    keys = pd.Index(pairs["id"])
-    if not keys.is_unique:
-        raise InputError(
-            f"{file.location} gives different labels to the same id: "
-            f"{listed(keys[keys.duplicated()].unique())}."
-        )
-    ids = _ids_to_match(contents, keys, file.location)
-    positions = keys.get_indexer(pd.Index(ids))
-    matched = positions >= 0
-    if not matched.any():
-        raise InputError(
-            f"No id in {file.location} ({listed(keys, 3)}) is among those of {source} "
-            f"({listed(ids, 3)}). Ids are compared as text; `id_column` and `samples_in` say "
-            "where they are."
-        )
-    contents.labels, contents.labeled = file.labels[pairs.index[positions]], matched
-    unmatched = keys[~keys.isin(ids)]
-    examples = f" ({listed(unmatched, 3)})" if len(unmatched) else ""
-    contents.notes.append(
-        f"Labels from {file.location}, joined by id: {matched.sum():,} matched, "
-        f"{counted((~matched).sum(), 'sample')} not in that file, "
-        f"{len(unmatched):,} of its ids unmatched{examples}"
-    )
-
-
-def _ids_to_match(contents: Contents, keys: pd.Index, place: str) -> list[str]:
-    """The samples' ids, spelled as the file of labels spells them."""
-    if contents.ids is None:
-        return _row_numbers(contents, keys, place)
-    ids = [as_text(value) for value in contents.ids.tolist()]
-    if contents.format == "images" and not keys.isin(ids).any():
-        for part in ("name", "stem"):
-            short = [getattr(PurePosixPath(path), part) for path in ids]
-            if keys.isin(short).any() and len(set(short)) == len(short):
-                return short
-    return ids
-
-
-def _row_numbers(contents: Contents, keys: pd.Index, place: str) -> list[str]:
-    n_samples = contents.data.shape[0]
-    if ("0" in keys) != (str(n_samples) in keys):
-        contents.first_id = int("0" not in keys)
-    ids = list(map(str, range(contents.first_id, contents.first_id + n_samples)))
-    if len(strangers := keys[~keys.isin(ids)]):
-        raise InputError(
-            f"The samples have no ids, so the ids in {place} must be row numbers from {ids[0]} "
-            f"to {ids[-1]}, but it has {listed(strangers)}. Name the samples' ids with "
-            "`id_column`."
-        )
-    contents.notes.append(f"Ids are row numbers from {contents.first_id}")
-    return ids

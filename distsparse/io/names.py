@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SURE_LABELS = {"label", "labels", "class", "classes", "target", "targets", "classlabel"}
 _LIKELY_LABELS = {
@@ -36,7 +36,9 @@ def surely_names_labels(name: object) -> bool:
 
 
 def may_name_labels(name: object) -> bool:
-    return letters_of(name) in _SURE_LABELS | _LIKELY_LABELS
+    """Whether it is a name such as "label", "species" or "class_id"."""
+    letters = letters_of(name).removesuffix("id")
+    return letters in _SURE_LABELS or letters in _LIKELY_LABELS
 
 
 def names_remarks(name: str) -> bool:
@@ -47,13 +49,20 @@ def names_ids(name: str) -> bool:
     if letters_of(name) in _IDS:
         return True
     is_id = _ID_WORD.search(name) or _CAMEL_CASE_ID.search(name)
-    return bool(is_id) and not names_class_numbers(name)
+    return bool(is_id) and not may_name_labels(name)
 
 
-def names_class_numbers(name: str) -> bool:
-    """Whether the name is one such as "class_id", which holds labels rather than ids."""
-    letters = letters_of(name)
-    return letters.endswith("id") and may_name_labels(letters.removesuffix("id"))
+def find_name(names: Sequence[str | None], wanted: str | None) -> int | None:
+    """A column by its name, its number from 1, "first" or "last". None stands for an empty one."""
+    if not wanted:
+        return None
+    for spell in (str, folded):
+        if spell(wanted) in (spelled := [spell(name or "") for name in names]):
+            return spelled.index(spell(wanted))
+    if wanted in ("first", "last"):
+        used = [position for position, name in enumerate(names) if name is not None]
+        return (min if wanted == "first" else max)(used, default=None)
+    return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= len(names) else None
 
 
 def quoted(value: object) -> str:

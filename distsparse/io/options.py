@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
@@ -50,6 +51,15 @@ class ReadOptions:
         The size to bring every image to, as HEIGHTxWIDTH.
     on_invalid
         What to do about samples with missing or infinite values.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from distsparse import ReadOptions, open_dataset
+    >>> table = pd.DataFrame({"kg": [31.5, 4.2], "cage": [7, 7], "pet": ["dog", "cat"]})
+    >>> options = ReadOptions(label_column="pet", ignore_columns="cage")
+    >>> open_dataset(table, options)["feature"].values.tolist()
+    ['kg']
     """
 
     label_column: str | None = None
@@ -85,7 +95,7 @@ def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any
     return ReadOptions(**{name: rest.pop(name) for name in names & rest.keys()}), rest
 
 
-def parse_shape(shape: Any) -> tuple[int, ...]:
+def parse_shape(shape: object) -> tuple[int, ...]:
     """The sizes in "28x28", (28, 28) or 150."""
     text = "x".join(map(str, shape)) if isinstance(shape, tuple | list) else str(shape)
     sizes = [size.strip() for size in re.split("[xX×,]", text)]
@@ -94,16 +104,16 @@ def parse_shape(shape: Any) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def _spell_shape(shape: Any) -> str:
+def _spell_shape(shape: object) -> str:
     return "x".join(map(str, parse_shape(shape)))
 
 
-def _spell_columns(columns: Any) -> tuple[str, ...]:
+def _spell_columns(columns: object) -> tuple[str, ...]:
     lists = columns if isinstance(columns, tuple | list) else [columns]
     return tuple(name.strip() for names in lists for name in str(names).split(",") if name.strip())
 
 
-_SPELLINGS: dict[str, Any] = {
+_SPELLINGS: dict[str, Callable[..., object]] = {
     "label_column": str,
     "id_column": str,
     "ignore_columns": _spell_columns,

@@ -1,6 +1,6 @@
 """Reading the samples, labels and ids of a data set that `open_dataset` has opened."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
@@ -18,7 +18,7 @@ def rows_source(dataset: xr.Dataset) -> Rows:
     return data.rows if isinstance(data, LazyArray) else ArrayRows(data)
 
 
-def read_rows(dataset: xr.Dataset, rows: Any = slice(None)) -> Block:
+def read_rows(dataset: xr.Dataset, rows: slice | Sequence[int] | np.ndarray = slice(None)) -> Block:
     """The samples in a slice, a mask or an array of row numbers: CSR if they are sparse."""
     return rows_source(dataset)[rows]
 

@@ -233,7 +233,7 @@ def test_a_numeric_column_named_as_ids_is_the_ids(save, name):
 )
 def test_a_numeric_id_column_never_silently_becomes_a_feature(save, position, numbers):
     path = save(numbered("code", numbers, position))
-    assert "--id-column 'code'" in refusal(path)
+    assert "`id_column` 'code'" in refusal(path)
     assert values(opened(path, id_column="code")).shape == (30, 3)
     assert values(opened(path, id_column="none")).shape == (30, 4)
 

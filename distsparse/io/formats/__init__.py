@@ -25,12 +25,12 @@ _READERS = {
     "HDF5": "hdf5.read_hdf5",
     "AnnData": "anndata.read_anndata",
     "images": "images.read_images",
-    "Parquet": "parquet.read_parquet",
+    "Parquet": "tabular.parquet.read_parquet",
     "libsvm": "sparse_text.read_libsvm",
     "MatrixMarket": "sparse_text.read_matrix_market",
-    "ARFF": "sheets.read_arff",
-    "a workbook": "sheets.read_workbook",
-    "a text table": "sheets.read_text",
+    "ARFF": "tabular.sheets.read_arff",
+    "a workbook": "tabular.sheets.read_workbook",
+    "a text table": "tabular.sheets.read_text",
 }
 _SUFFIXES = {
     **dict.fromkeys(IMAGE_SUFFIXES, "images"),
@@ -115,7 +115,7 @@ def files_read(location: str) -> list[str]:
 
 def read_location(request: Request) -> Contents:
     name = format_of(request.location)
-    module, function = _READERS[name].split(".")
+    module, function = _READERS[name].rsplit(".", 1)
     reader = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     with reading(request.location, name):
         return reader(request)

@@ -1,16 +1,15 @@
 """AnnData's .h5ad files, read by h5py: cells are the samples, and `obs` holds the labels."""
 
-from typing import Any
-
 import h5py
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
-from distsparse.io.formats.containers import samples_first, texts
+from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.formats.containers import samples_first
 from distsparse.io.formats.hdf5 import Hdf5Rows, open_hdf5, stored_array
+from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_unpacked
-from distsparse.io.names import folded, listed, may_name_labels, quoted, surely_names_labels
+from distsparse.io.names import listed, quoted
 from distsparse.samples.rows import Rows, read_csr_rows, sparse_rows_per_block
 from distsparse.samples.types import Block
 
@@ -42,14 +41,23 @@ def read_anndata(request: Request) -> Contents:
         contents = Contents("AnnData", _open_matrix(root, key, location))
         contents.notes.append(f"Samples from {quoted(key)}")
         obs = root["obs"]
-        id_column = _find(obs, request.options.id_column, request)
-        contents.ids = texts(_column(obs, id_column or obs.attrs["_index"], location)[0])
+        names = [name for name in obs if name not in (obs.attrs["_index"], "__categories")]
+        asked = find_named(names, request.options.id_column, "id_column", request)
+        id_column = obs.attrs["_index"] if asked is None else names[asked]
+        contents.ids = as_texts(_column(obs, id_column, location)[0])
         if not key.startswith("obsm/"):
             var = root["raw/var" if key == "raw/X" else "var"]
-            contents.feature_names = texts(_column(var, var.attrs["_index"], location)[0])
-        if name := _label_column(obs, request):
-            contents.labels, contents.labeled = _column(obs, name, location)
-            contents.label_column = name
+            contents.feature_names = as_texts(_column(var, var.attrs["_index"], location)[0])
+        categories = [p for p, name in enumerate(names) if _categories_of(obs, name)]
+        label = choose_label(
+            names,
+            range(len(names)),
+            lambda named: [] if request.like else named or categories,
+            request,
+        )
+        if label is not None:
+            contents.labels, contents.labeled = _column(obs, names[label], location)
+            contents.label_column = names[label]
     return contents
 
 
@@ -66,7 +74,7 @@ def _matrix_key(root: h5py.File, request: Request) -> str:
     )
 
 
-def _open_matrix(root: h5py.File, key: str, location: str) -> Any:
+def _open_matrix(root: h5py.File, key: str, location: str) -> Data:
     matrix = root[key]
     if isinstance(matrix, h5py.Dataset):
         return Hdf5Rows(location, stored_array(root, key, location), tuple(range(matrix.ndim)))
@@ -78,44 +86,6 @@ def _open_matrix(root: h5py.File, key: str, location: str) -> Any:
     # Stored gene by gene, no cell is whole until all are read.
     check_unpacked(location, (2, *parts[0].shape), np.float64)
     return samples_first(read_csr_rows(parts, 0, n_columns, n_rows), samples_last=True)
-
-
-def _column_names(obs: h5py.Group) -> list[str]:
-    return [name for name in obs if name not in (obs.attrs["_index"], "__categories")]
-
-
-def _find(obs: h5py.Group, wanted: str | None, request: Request) -> str | None:
-    if wanted in (None, "none"):
-        return None
-    names = _column_names(obs)
-    found = [name for name in names if name == wanted or folded(name) == folded(wanted)]
-    if not found and request.role != "queries" and request.label_file is None:
-        raise InputError(
-            f"{request.location} has no column {quoted(wanted)} in 'obs'. It has "
-            f"{listed(names, 20)}."
-        )
-    return wanted if wanted in found else next(iter(found), None)
-
-
-def _label_column(obs: h5py.Group, request: Request) -> str | None:
-    if request.label_file or request.options.label_column:
-        return _find(obs, request.options.label_column, request)
-    names = _column_names(obs)
-    if request.like:
-        known = request.like.label_column
-        return known if known in names else next(filter(surely_names_labels, names), None)
-    categories = [name for name in names if _categories_of(obs, name)]
-    candidates = (
-        list(filter(surely_names_labels, names))
-        or list(filter(may_name_labels, names))
-        or categories
-    )
-    if len(candidates) > 1:
-        raise InputError(
-            f"{request.location} has several columns that could be the labels: "
-            f"{listed(candidates, 20)}. Name one, or none, with `label_column`."
-        )
-    return candidates[0] if candidates else None
 
 
 def _categories_of(table: h5py.Group, name: str) -> tuple[str, str] | None:

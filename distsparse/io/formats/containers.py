@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
-from distsparse.io.labels import as_text
+from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
+from distsparse.samples.types import Block
 
 _DATA_NAMES = {"data", "x", "images", "features", "fea"}
 _FEATURE_NAMES = {"feature", "featurenames", "genes", "columns"}
@@ -27,7 +27,7 @@ class Container:
     shapes: Mapping[str, tuple[int, ...]]
     load: Callable[[str], np.ndarray]
     # Opens an array as samples; the flag says that they lie along its last axis.
-    open_samples: Callable[[str, bool], Any]
+    open_samples: Callable[[str, bool], Data]
 
 
 def read_container(container: Container, request: Request) -> Contents:
@@ -52,15 +52,11 @@ def read_container(container: Container, request: Request) -> Contents:
             contents.labeled = vector("labeled").astype(bool)
     if id_key := _id_key(shapes, shape[0], label_key, request):
         ids = vector(id_key)
-        contents.ids, contents.id_column = ids if ids.dtype.kind in "iu" else texts(ids), id_key
+        contents.ids, contents.id_column = ids if ids.dtype.kind in "iu" else as_texts(ids), id_key
     for name in shapes:
         if letters_of(name) in _FEATURE_NAMES and (_length(shapes[name]),) == shape[1:]:
-            contents.feature_names = texts(vector(name))
+            contents.feature_names = as_texts(vector(name))
     return contents
-
-
-def texts(values: np.ndarray) -> np.ndarray:
-    return np.array([as_text(value) for value in values.tolist()], dtype=object)
 
 
 def _length(shape: tuple[int, ...]) -> int | None:
@@ -81,13 +77,8 @@ def _kind_and_part(name: str) -> tuple[str, str]:
 
 
 def _data_key(shapes: Mapping[str, tuple[int, ...]], request: Request) -> str:
-    if wanted := request.options.features:
-        if wanted in shapes:
-            return wanted
-        if request.role != "queries":
-            raise InputError(
-                f"{request.location} has no array {quoted(wanted)}. It has {listed(shapes, 20)}."
-            )
+    if key := _named_key(shapes, request.options.features, "features", request):
+        return key
     tables = [name for name, shape in shapes.items() if len(shape) > 1]
     candidates = (
         [name for name in tables if _kind_and_part(name)[0] in _DATA_NAMES]
@@ -109,46 +100,34 @@ def _data_key(shapes: Mapping[str, tuple[int, ...]], request: Request) -> str:
     return candidates[0]
 
 
-def _named_key(shapes: Mapping[str, tuple[int, ...]], wanted: str, request: Request) -> str | None:
-    if wanted not in shapes and request.role != "queries" and request.label_file is None:
-        raise InputError(
-            f"{request.location} has no array {quoted(wanted)}. It has {listed(shapes, 20)}."
-        )
-    return wanted if wanted in shapes else None
+def _named_key(
+    shapes: Mapping[str, tuple[int, ...]], wanted: str | None, option: str, request: Request
+) -> str | None:
+    position = find_named(list(shapes), wanted, option, request, "array")
+    return None if position is None else list(shapes)[position]
 
 
 def _label_key(shapes: Mapping[str, tuple[int, ...]], key: str, request: Request) -> str | None:
-    wanted = request.options.label_column
-    if wanted == "none":
-        return None
-    if wanted and (named := _named_key(shapes, wanted, request)):
-        return named
-    part = _kind_and_part(key)[1]
-    others = [name for name in shapes if name != key and _kind_and_part(name)[1] == part]
-    fitting = [
-        name for name in others if _length(shapes[name]) in (shapes[key][0], shapes[key][-1])
-    ]
-    named_so = [name for name in others if may_name_labels(_kind_and_part(name)[0])]
-    candidates = [name for name in named_so if name in fitting] or named_so
-    if not candidates and request.needs_own_labels:
-        candidates = [
-            name
-            for name in fitting
-            if not names_ids(name) and letters_of(name) not in _FEATURE_NAMES
+    names, part = list(shapes), _kind_and_part(key)[1]
+    others = [p for p, name in enumerate(names) if name != key and _kind_and_part(name)[1] == part]
+    fitting = [p for p in others if _length(shapes[names[p]]) in (shapes[key][0], shapes[key][-1])]
+    named_so = [p for p in others if may_name_labels(_kind_and_part(names[p])[0])]
+    likely = [p for p in named_so if p in fitting] or named_so
+    if not likely and request.needs_own_labels:
+        likely = [
+            p
+            for p in fitting
+            if not names_ids(names[p]) and letters_of(names[p]) not in _FEATURE_NAMES
         ]
-    if len(candidates) > 1 and request.label_file is None:
-        raise InputError(
-            f"{request.location} holds several arrays that could be the labels: "
-            f"{listed(candidates, 20)}. Choose one with `label_column`."
-        )
-    return candidates[0] if candidates else None
+    label = choose_label(names, sorted({*fitting, *likely}), lambda _: likely, request, "array")
+    return None if label is None else names[label]
 
 
 def _id_key(
     shapes: Mapping[str, tuple[int, ...]], n_samples: int, label_key: str | None, request: Request
 ) -> str | None:
     if wanted := request.options.id_column:
-        return None if wanted == "none" else _named_key(shapes, wanted, request)
+        return _named_key(shapes, wanted, "id_column", request)
     fitting = (name for name, shape in shapes.items() if _length(shape) == n_samples)
     return next((name for name in fitting if name != label_key and names_ids(name)), None)
 
@@ -172,7 +151,7 @@ def _samples_are_last(
     return n_labels != shape[0]
 
 
-def samples_first(array: Any, samples_last: bool) -> Any:
+def samples_first(array: Block, samples_last: bool) -> Block:
     """An array that is in memory, with its samples along the first axis."""
     if hasattr(array, "nnz"):
         from scipy.sparse import csr_array

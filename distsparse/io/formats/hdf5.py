@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import h5py
 import numpy as np
@@ -62,7 +61,7 @@ def read_hdf5(request: Request) -> Contents:
     with open_hdf5(location) as root:
         shapes: dict[str, tuple[int, ...]] = {}
 
-        def note_shape(name: str, item: Any) -> None:
+        def note_shape(name: str, item: h5py.HLObject) -> None:
             if isinstance(item, h5py.Dataset) and item.shape:
                 shapes[name] = item.shape
 

@@ -1,14 +1,17 @@
 """The file that `labels` names: a table of ids and labels, or labels in the samples' order."""
 
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
+import pandas as pd
 
 from distsparse.errors import InputError
-from distsparse.io.contents import LabelFile, Request
-from distsparse.io.formats import numpy_files, sheets
-from distsparse.io.labels import as_text
-from distsparse.io.names import may_name_labels, names_ids, surely_names_labels
+from distsparse.io.contents import Contents, LabelFile, Request
+from distsparse.io.formats import numpy_files
+from distsparse.io.formats.tabular import sheets
+from distsparse.io.labels import as_texts, choose_label
+from distsparse.io.names import counted, listed, may_name_labels, names_ids
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body, Sheet
 from distsparse.io.tables.preview import Preview
@@ -24,12 +27,12 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
         labels = numpy_files.read_whole(location, _HEADERS[format_name])
         return LabelFile(location, np.atleast_1d(labels.squeeze()))
     if format_name == "Parquet":
-        from distsparse.io.formats.parquet import preview_arrow, read_whole_table
+        from distsparse.io.formats.tabular import parquet, typed
 
-        arrow = read_whole_table(location)
-        table = preview_arrow(arrow, location, is_whole_table=True)
-        id_column, label = _choose_columns(table, request.options)
-        ids = None if id_column is None else _texts(arrow[id_column].to_pylist())
+        arrow = typed.read_columns(parquet.row_groups(location))
+        table = typed.preview_arrow(arrow, location, is_whole_table=True)
+        id_column, label = _choose_columns(table, request)
+        ids = None if id_column is None else as_texts(arrow[id_column].to_pandas())
         return LabelFile(location, arrow[label].to_pandas().to_numpy(), ids, table.names or ())
     # The options that describe the samples' table say nothing about this one.
     plain = replace(request, options=ReadOptions(decimal=request.options.decimal or "point"))
@@ -40,48 +43,111 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
     else:
         raise InputError(f"{location} is {format_name}; `labels` takes a table, .npy or IDX.")
     table = preview_sheet(sheet, plain)
-    id_column, label = _choose_columns(table, request.options)
+    id_column, label = _choose_columns(table, request)
     body = Body(sheet, table, (), [label] if id_column is None else [id_column, label])
     for _ in body.blocks():
         pass
-    ids = None if id_column is None else _texts(body.texts(id_column).to_pylist())
+    ids = None if id_column is None else as_texts(body.texts(id_column).to_numpy())
     return LabelFile(location, to_labels(body.texts(label), None), ids, table.names or ())
 
 
-def _texts(cells: list[object]) -> np.ndarray:
-    return np.array([as_text(cell) for cell in cells], dtype=object)
-
-
-def _choose_columns(table: Preview, options: ReadOptions) -> tuple[int | None, int]:
+def _choose_columns(table: Preview, request: Request) -> tuple[int | None, int]:
     """The columns of the ids, if there is one, and of the labels."""
-    names = table.names or [""] * table.width
-    used = [column for column in range(table.width) if names[column] or table.texts(column)]
+    names = table.used_names
+    used = [column for column, name in enumerate(names) if name is not None]
     if len(used) == 1:
-        if names_ids(names[used[0]]):
+        if names_ids(names[used[0]] or ""):
             raise InputError(f"{table.place} has ids, but no column of labels.")
         return None, used[0]
 
-    def asked(name: str | None) -> list[int]:
+    def asked(name: str | None) -> str | None:
         # A number or "last" refers to the samples' table unless this one needs it to decide.
-        column = table.find(name)
         is_position = name is not None and (name.isdecimal() or name in ("first", "last"))
-        return [] if column is None or (is_position and len(used) == 2) else [column]
+        return None if table.find(name) is None or (is_position and len(used) == 2) else name
 
-    labels = (
-        asked(options.label_column)
-        or [column for column in used if surely_names_labels(names[column])]
-        or [column for column in used if may_name_labels(names[column])]
-    )
-    others = [column for column in used if column not in labels]
-    ids = asked(options.id_column) or [column for column in others if names_ids(names[column])]
     # Beside named columns, one with no name is the index that pandas or R wrote.
-    if len(others) > 2 - len(labels) and table.names and not names[others[0]]:
-        others = others[1:]
-    ids = ids or sorted(others, key=lambda column: -len(set(table.texts(column))))
-    labels = labels or [column for column in others if column != ids[0]]
-    if len(labels) != 1 or not ids:
-        raise InputError(
-            f"{table.place} has several columns that could be the labels: "
-            f"{', '.join(map(table.title, labels[:8]))}. Name one with `label_column`."
+    others = used[1:] if len(used) > 2 and table.names and not names[used[0]] else used
+
+    def id_among(columns: list[int]) -> int:
+        return max(
+            columns,
+            key=lambda c: (
+                c == table.find(asked(request.options.id_column)),
+                names_ids(names[c] or ""),
+                not may_name_labels(names[c]),
+                len(set(table.texts(c))),
+            ),
         )
-    return ids[0], labels[0]
+
+    options = ReadOptions(label_column=asked(request.options.label_column))
+    unnamed = [column for column in others if column != id_among(others)]
+    label = choose_label(names, used, lambda named: named or unnamed, Request(table.place, options))
+    assert label is not None
+    return id_among([column for column in others if column != label]), label
+
+
+def join_labels(contents: Contents, file: LabelFile, source: str) -> None:
+    """Put the labels of `file` in the place of the input's own."""
+    n_samples, contents.label_column = contents.data.shape[0], None
+    if file.ids is None:
+        if len(file.labels) != n_samples:
+            raise InputError(
+                f"{file.location} has {counted(len(file.labels), 'label')} and no ids, but "
+                f"{source} has {counted(n_samples, 'sample')}. Add a column of ids."
+            )
+        contents.labels, contents.labeled = file.labels, None
+        contents.notes.append(f"Labels from {file.location}, in the samples' order")
+        return
+
+    pairs = pd.DataFrame({"id": file.ids, "label": np.asarray(file.labels)}).drop_duplicates()
+    keys = pd.Index(pairs["id"])
+    if not keys.is_unique:
+        raise InputError(
+            f"{file.location} gives different labels to the same id: "
+            f"{listed(keys[keys.duplicated()].unique())}."
+        )
+    ids = _ids_to_match(contents, keys, file.location)
+    positions = keys.get_indexer(pd.Index(ids))
+    matched = positions >= 0
+    if not matched.any():
+        raise InputError(
+            f"No id in {file.location} ({listed(keys, 3)}) is among those of {source} "
+            f"({listed(ids, 3)}). Ids are compared as text; `id_column` and `samples_in` say "
+            "where they are."
+        )
+    contents.labels, contents.labeled = file.labels[pairs.index[positions]], matched
+    unmatched = keys[~keys.isin(ids)]
+    examples = f" ({listed(unmatched, 3)})" if len(unmatched) else ""
+    contents.notes.append(
+        f"Labels from {file.location}, joined by id: {matched.sum():,} matched, "
+        f"{counted((~matched).sum(), 'sample')} not in that file, "
+        f"{len(unmatched):,} of its ids unmatched{examples}"
+    )
+
+
+def _ids_to_match(contents: Contents, keys: pd.Index, place: str) -> list[str]:
+    """The samples' ids, spelled as the file of labels spells them."""
+    if contents.ids is None:
+        return _row_numbers(contents, keys, place)
+    ids = as_texts(contents.ids).tolist()
+    if contents.format == "images" and not keys.isin(ids).any():
+        for part in ("name", "stem"):
+            short = [getattr(PurePosixPath(path), part) for path in ids]
+            if keys.isin(short).any() and len(set(short)) == len(short):
+                return short
+    return ids
+
+
+def _row_numbers(contents: Contents, keys: pd.Index, place: str) -> list[str]:
+    n_samples = contents.data.shape[0]
+    if ("0" in keys) != (str(n_samples) in keys):
+        contents.first_id = int("0" not in keys)
+    ids = list(map(str, range(contents.first_id, contents.first_id + n_samples)))
+    if len(strangers := keys[~keys.isin(ids)]):
+        raise InputError(
+            f"The samples have no ids, so the ids in {place} must be row numbers from {ids[0]} "
+            f"to {ids[-1]}, but it has {listed(strangers)}. Name the samples' ids with "
+            "`id_column`."
+        )
+    contents.notes.append(f"Ids are row numbers from {contents.first_id}")
+    return ids

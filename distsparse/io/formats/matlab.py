@@ -1,15 +1,14 @@
 """MATLAB files: SciPy reads versions up to 7, and version 7.3 is HDF5 with its axes reversed."""
 
-from typing import Any
-
 import numpy as np
 
-from distsparse.io.contents import Contents, Request
+from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import open_file
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.limits import check_unpacked
 from distsparse.io.names import quoted
 from distsparse.samples.rows import read_csr_rows
+from distsparse.samples.types import Block
 
 
 def read_matlab(request: Request) -> Contents:
@@ -31,7 +30,7 @@ def _read_classic(request: Request) -> Contents:
     with open_file(request.location) as file:
         variables = {name: (shape, kind) for name, shape, kind in whosmat(file)}
 
-        def load(name: str) -> Any:
+        def load(name: str) -> Block:
             shape, kind = variables[name]
             if kind != "sparse":
                 dtype = {"double": float, "single": np.float32}.get(kind, np.uint8)
@@ -44,7 +43,7 @@ def _read_classic(request: Request) -> Contents:
                 return np.array(cells, dtype=object)
             return values
 
-        def open_samples(name: str, samples_last: bool) -> Any:
+        def open_samples(name: str, samples_last: bool) -> Data:
             return samples_first(load(name), samples_last)
 
         shapes = {name: shape for name, (shape, kind) in variables.items() if kind != "struct"}
@@ -65,7 +64,7 @@ def _read_hdf5(request: Request) -> Contents:
             elif isinstance(item, h5py.Dataset):
                 shapes[name] = item.shape[::-1]
 
-        def cell(reference: h5py.Reference) -> Any:
+        def cell(reference: h5py.Reference) -> object:
             item = root[reference]
             if item.attrs.get("MATLAB_empty"):
                 return ""
@@ -78,7 +77,7 @@ def _read_hdf5(request: Request) -> Contents:
                 return np.array([cell(reference) for reference in array[()].flat], dtype=object)
             return array[()].T
 
-        def open_samples(name: str, samples_last: bool) -> Any:
+        def open_samples(name: str, samples_last: bool) -> Data:
             if isinstance(root[name], h5py.Group):
                 parts = [stored_array(root[name], part, location) for part in ("data", "ir", "jc")]
                 check_unpacked(location, parts[0].shape, np.complex128)

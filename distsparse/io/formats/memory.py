@@ -1,20 +1,21 @@
 """Inputs that are Python objects: xarray data sets, DataFrames and arrays."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
-from distsparse.io.formats.containers import Container, read_container, samples_first, texts
-from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, rows_per_block
+from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.formats.containers import Container, read_container, samples_first
+from distsparse.io.labels import as_texts
+from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows, rows_per_block
 
 
-def read_object(source: Any, request: Request) -> Contents:
+def read_object(source: object, request: Request) -> Contents:
     if isinstance(source, pd.DataFrame):
-        from distsparse.io.formats.parquet import read_frame
+        from distsparse.io.formats.tabular.typed import read_frame
 
         return read_frame(source, request)
     if hasattr(source, "nnz"):
@@ -43,9 +44,9 @@ def read_xarray(dataset: xr.Dataset, request: Request, *, stored: bool = False) 
     # The coordinate y of images is no array of labels.
     axes = {str(name) for name in dataset.dims if name != "sample"}
     variables = {str(name): value for name, value in dataset.variables.items() if name not in axes}
-    dimensions: list[Any] = []
+    dimensions: list[Hashable] = []
 
-    def open_samples(name: str, samples_last: bool) -> Any:
+    def open_samples(name: str, samples_last: bool) -> Data:
         variable = variables[name]
         if samples_last and variable.dims[0] != "sample":
             variable = variable.transpose(variable.dims[-1], ...)
@@ -58,13 +59,13 @@ def read_xarray(dataset: xr.Dataset, request: Request, *, stored: bool = False) 
     contents.notes.clear()
     if dimensions[0] in dataset.coords and contents.ids is None:
         ids = dataset[dimensions[0]].to_numpy()
-        contents.ids = ids if ids.dtype.kind in "iu" else texts(ids)
+        contents.ids = ids if ids.dtype.kind in "iu" else as_texts(ids)
     if len(dimensions) == 2 and dimensions[1] in dataset.coords:
-        contents.feature_names = texts(dataset[dimensions[1]].to_numpy())
+        contents.feature_names = as_texts(dataset[dimensions[1]].to_numpy())
     return contents
 
 
-def variable_rows(variable: xr.Variable, *, stored: bool = False) -> Any:
+def variable_rows(variable: xr.Variable, *, stored: bool = False) -> np.ndarray | Rows:
     """A variable's values if they are small or in memory, and otherwise `Rows` that read them."""
     chunks = variable.chunks and variable.chunks[0]
     chunk_rows = max(chunks or variable.encoding.get("chunks", ())[:1] or (1,))

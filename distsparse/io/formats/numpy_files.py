@@ -5,18 +5,19 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
+from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import compression_of, open_file, reading
 from distsparse.io.formats import idx_labels_beside
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import quoted
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, rows_per_block
+from distsparse.samples.types import Block
 from distsparse.stores import locations
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -85,7 +86,7 @@ def read_npz(request: Request) -> Contents:
             samples_last = request.options.samples_in == "columns"
             return Contents("SciPy npz", samples_first(arrays.sparse_matrix(), samples_last))
 
-        def open_samples(name: str, samples_last: bool) -> Any:
+        def open_samples(name: str, samples_last: bool) -> Data:
             with archive.open(f"{name}.npy") as member:
                 header = arrays.header(name, member)
                 return _unpack(member, header, samples_last, arrays.place(name), request)
@@ -119,7 +120,7 @@ class Archive:
         with self.archive.open(f"{name}.npy") as member:
             return _read_values(member, self.header(name, member), self.place(name))
 
-    def sparse_matrix(self) -> Any:
+    def sparse_matrix(self) -> Block:
         from scipy.sparse import load_npz
 
         check_shape(self.location, (int(self.load("shape").max()),))
@@ -133,7 +134,7 @@ class Archive:
         return matrix
 
 
-def _open_samples(request: Request, read_header: Callable[[IO[bytes]], Header]) -> Any:
+def _open_samples(request: Request, read_header: Callable[[IO[bytes]], Header]) -> Data:
     location, samples_last = request.location, request.options.samples_in == "columns"
     with open_file(location) as file:
         header = read_header(file)
@@ -148,7 +149,7 @@ def _open_samples(request: Request, read_header: Callable[[IO[bytes]], Header]) 
 
 def _unpack(
     file: IO[bytes], header: Header, samples_last: bool, place: str, request: Request
-) -> Any:
+) -> Data:
     if samples_last or header.fortran_order or header.n_bytes <= IN_MEMORY_BYTES:
         return samples_first(_read_values(file, header, place), samples_last)
     check_shape(place, header.shape)
@@ -175,7 +176,7 @@ def _check_header(header: Header, n_bytes: int, place: str) -> None:
         )
 
 
-def _read_values(file: Any, header: Header, place: str) -> np.ndarray:
+def _read_values(file: IO[bytes], header: Header, place: str) -> np.ndarray:
     check_unpacked(place, header.shape, header.dtype)
     buffer = np.empty(header.n_bytes, np.uint8)
     # In pieces, since a decompressor would first build a second copy of the whole.

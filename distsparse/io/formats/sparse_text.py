@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.io
@@ -76,7 +75,7 @@ def matrix_market_shape(location: str) -> tuple[int, int]:
     return n_rows, n_columns
 
 
-def load_matrix_market(location: str) -> Any:
+def load_matrix_market(location: str) -> np.ndarray | scipy.sparse.coo_matrix:
     matrix_market_shape(location)
     # The parser's threads may read on after an error, so they get a buffer that is never closed.
     with open_file(location) as file:

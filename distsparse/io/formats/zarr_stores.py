@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from distsparse.io.contents import Contents, Request
+from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import reading
 from distsparse.io.formats.containers import Container, read_container, samples_first
 from distsparse.io.formats.memory import read_xarray
@@ -63,7 +63,7 @@ def read_zarr(request: Request) -> Contents:
         contents.format = "zarr"
         return contents
 
-    def open_samples(name: str, samples_last: bool) -> Any:
+    def open_samples(name: str, samples_last: bool) -> Data:
         if not samples_last:
             return ZarrRows(arrays[name], location)
         check_unpacked(location, arrays[name].shape, arrays[name].dtype)

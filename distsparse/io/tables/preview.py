@@ -11,7 +11,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text
-from distsparse.io.names import counted, folded, may_name_labels, names_ids, quoted
+from distsparse.io.names import counted, find_name, may_name_labels, names_ids, quoted
 from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, joined, to_numbers
 
 PREVIEW_CELLS = 250_000
@@ -30,13 +30,14 @@ class Preview:
 
     place: str
     names: list[str] | None
-    columns: list[Sequence[Cell]]
+    columns: Sequence[Sequence[Cell] | np.ndarray]
     numbers: np.ndarray  # (rows, columns), NaN where a cell is missing or text.
     is_text: np.ndarray
     is_whole_table: bool
     decimal: str | None = None
     first_line: int = 1
     notes: list[str] = field(default_factory=list)
+    vectors: Sequence[int] = ()  # The columns with a list of numbers in each cell.
 
     def __post_init__(self) -> None:
         self.numbers = np.where(np.isinf(self.numbers), np.nan, self.numbers)
@@ -68,18 +69,14 @@ class Preview:
         named = self.names and self.names[column]
         return quoted(named) if named else str(column + 1)
 
+    @cached_property
+    def used_names(self) -> list[str | None]:
+        """Each column's name, which may be "", or None if it has neither a name nor a cell."""
+        names = enumerate(self.names or [""] * self.width)
+        return [name if name or self.is_numeric[c] or self.texts(c) else None for c, name in names]
+
     def find(self, wanted: str | None) -> int | None:
-        """The column that an option names: by name, by its number from 1, "first" or "last"."""
-        if wanted is None:
-            return None
-        for spell in (str, folded):
-            names = [spell(name) for name in self.names or ()]
-            if spell(wanted) in names:
-                return names.index(spell(wanted))
-        if wanted in ("first", "last"):
-            used = [c for c in range(self.width) if (self.names and self.names[c]) or self.texts(c)]
-            return used[0 if wanted == "first" else -1]
-        return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= self.width else None
+        return find_name(self.used_names, wanted)
 
 
 def preview_table(

@@ -1,15 +1,13 @@
 """A sheet of cells as samples, whether those are its rows or its columns."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
-from distsparse.io.labels import as_text, written
+from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.labels import as_text, as_texts, choose_label, written
 from distsparse.io.names import (
     folded,
     letters_of,
@@ -53,7 +51,7 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
     return contents
 
 
-def described(table: Preview, roles: Roles, format_name: str, data: Any) -> Contents:
+def described(table: Preview, roles: Roles, format_name: str, data: Data) -> Contents:
     """Contents with everything but the labels and ids themselves."""
     names = np.array([table.name(column) for column in roles.features], dtype=object)
     return Contents(
@@ -74,7 +72,7 @@ def to_labels(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray:
     return written(texts)[encoded.indices.to_numpy()]
 
 
-def to_ids(cells: pa.ChunkedArray) -> Any:
+def to_ids(cells: pa.ChunkedArray) -> np.ndarray | pd.Index:
     """Integers if every id is written as one, so that none changes; otherwise text."""
     cells = pc.utf8_trim_whitespace(cells)
     try:
@@ -156,15 +154,19 @@ def _read_columns(sheet: Sheet, table: Preview, request: Request, format_name: s
     body = Body(sheet, table, samples, named, set_aside=is_text_row)
     values = stack(list(body.blocks()))
     names = [as_text(name) for column in named for name in body.texts(column).to_pylist()]
-    contents = Contents(format_name, None, notes=[*table.notes, "One sample in each column"])
-    contents.label_column = label = _label_row([*text_rows, *names], list(text_rows), request)
+    rows = [*text_rows, *names]
+    position = choose_label(
+        rows, range(len(rows)), lambda _: [*range(len(text_rows))], request, "row"
+    )
+    label, labels = None if position is None else rows[position], None
     if label in text_rows:
-        contents.labels = written(text_rows.pop(label))
+        labels = written(text_rows.pop(label))
     elif label is not None:
-        contents.labels = written([as_text(value) for value in values[names.index(label)]])
+        labels = written(as_texts(values[names.index(label)]))
         values = np.delete(values, names.index(label), axis=0)
         names.remove(label)
-    contents.data = np.ascontiguousarray(values.T)
+    contents = Contents(format_name, np.ascontiguousarray(values.T), labels, label_column=label)
+    contents.notes = [*table.notes, "One sample in each column"]
     contents.feature_names = np.array(names, dtype=object) if names else None
     if table.names:
         contents.ids = to_ids(pa.chunked_array([[table.name(c) for c in samples]], pa.string()))
@@ -187,21 +189,3 @@ def _column_of_names(table: Preview, request: Request) -> int | None:
     is_named_so = not name or names_ids(name) or letters_of(name).startswith(_NAMES_OF_FEATURES)
     is_axis = len(steps) >= 8 and (steps > 0).all() and not (np.diff(table.numbers[:, 1]) > 0).all()
     return 0 if is_named_so or is_axis else None
-
-
-def _label_row(names: list[str], text_rows: list[str], request: Request) -> str | None:
-    asked = request.options.label_column
-    if asked == "none":
-        return None
-    if asked:
-        found = [name for name in names if folded(name) == folded(asked)]
-        if not found and request.role != "queries" and request.label_file is None:
-            raise InputError(f"{request.location} has no row {quoted(asked)} for `label_column`.")
-    else:
-        found = [name for name in names if surely_names_labels(name)] or text_rows
-    if len(found) > 1 and request.label_file is None:
-        raise InputError(
-            f"{request.location} has several rows that could be the labels: {listed(found)}. "
-            "Name one with `label_column`."
-        )
-    return found[0] if found else None

@@ -2,22 +2,20 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
-from distsparse.io.labels import as_text
+from distsparse.io.labels import as_text, choose_label, find_named
 from distsparse.io.names import (
-    folded,
     listed,
     may_name_labels,
-    names_class_numbers,
     names_ids,
     names_remarks,
     quoted,
-    surely_names_labels,
 )
 from distsparse.io.shaping import find_columns, refuse_missing_columns
 from distsparse.io.tables.preview import Preview
@@ -43,20 +41,9 @@ def choose_roles(table: Preview, request: Request) -> Roles:
 def ignored_columns(table: Preview, request: Request) -> set[int]:
     ignored = set()
     for name in request.options.ignore_columns:
-        if (column := find_named(table, request, name, "`ignore_columns`")) is not None:
+        if (column := find_named(table.used_names, name, "ignore_columns", request)) is not None:
             ignored |= {c for c in range(table.width) if table.name(c) == table.name(column)}
     return ignored
-
-
-def find_named(table: Preview, request: Request, name: str | None, option: str) -> int | None:
-    """The column that an option names. The same options serve the queries, which may lack it."""
-    column = table.find(name)
-    if column is None and name not in (None, "none") and request.role != "queries":
-        if request.label_file and folded(name) in map(folded, request.label_file.columns):
-            return None
-        has = f"Its columns are {listed(table.names, 12)}" if table.names else "It has no header"
-        raise InputError(f"{table.place} has no column {quoted(name)} for {option}. {has}.")
-    return column
 
 
 def is_counter(numbers: np.ndarray) -> bool:
@@ -75,36 +62,30 @@ class _Chooser:
         self.left_out: list[int] = []
 
     def choose(self) -> Roles:
-        roles, table = self.roles, self.table
+        roles, table, request = self.roles, self.table, self.request
         by_name = self._take_training_columns()
-        roles.label = self._take(self._asked(self.options.label_column, "`label_column`"))
-        roles.id = self._take(self._asked(self.options.id_column, "`id_column`"))
-        guess_label = roles.label is None and self.options.label_column != "none"
-        guess_id = roles.id is None and self.options.id_column != "none"
-        if guess_label:
-            roles.label = self._take(self._label_by_name())
-        self.left_out += [c for c in self._remarks() if self._take(c) is not None]
-        if self.options.id_column != "none":
+        asked_id = find_named(table.used_names, self.options.id_column, "id_column", request)
+        roles.id = self._take(asked_id if asked_id in self._spare() or not self.like else None)
+        if guesses_ids := self.options.id_column != "none":
             self._take_named_ids()
+            roles.id = self._take(self._counting_column()) if roles.id is None else roles.id
+        guess = (lambda named: named) if by_name else self._label_candidates
+        roles.label = self._take(choose_label(table.used_names, self._spare(), guess, request))
+        self._leave_out([*self._other_labels(), *self._remarks()])
         roles.empty = [c for c in self._text_columns() if not table.texts(c)]
-        for column in roles.empty:
-            self._take(column)
-        if guess_id and roles.id is None:
-            roles.id = self._take(self._id_by_values())
-        if guess_label and roles.label is None and self.request.label_file is None:
-            roles.label = self._take(self._label_by_values(by_name))
-        if by_name:
-            self.left_out += self.free
-        else:
-            roles.features = self._numeric_columns()
-            self._refuse_measurements_in_text()
-            if self.options.id_column != "none":
-                self._refuse_ids_among_features()
-            self.left_out += self._text_columns()
+        self.free = {c: None for c in self.free if c not in roles.empty}
+        if guesses_ids and roles.id is None:
+            roles.id = self._take(self._unique_text())
+        if not by_name:
+            roles.features = self._vectors() or self._numeric_features(guesses_ids)
+        self._leave_out(set(self.free).difference(roles.features))
         if self.left_out:
             names = listed(dict.fromkeys(map(table.name, sorted(self.left_out))))
             roles.notes.append(f"Columns left out, as they are no features: {names}")
         return roles
+
+    def _leave_out(self, columns: Iterable[int]) -> None:
+        self.left_out += [c for c in columns if c in self.free and self._take(c) is not None]
 
     def _take(self, column: int | None) -> int | None:
         if column is not None:
@@ -122,7 +103,8 @@ class _Chooser:
 
     def _n_spare_columns(self) -> int | None:
         """How many more numeric columns the queries have than the training data has features."""
-        return len(self._numeric_columns()) - math.prod(self.like.shape) if self.like else None
+        n_numeric = len(self._numeric_columns()) + len(self.roles.features)
+        return n_numeric - math.prod(self.like.shape) if self.like else None
 
     def _take_training_columns(self) -> bool:
         if not (self.like and self.like.feature_names and self.table.names):
@@ -134,57 +116,38 @@ class _Chooser:
         self.roles.features = [c for c in map(self._take, found) if c is not None]
         return True
 
-    def _asked(self, name: str | None, option: str) -> int | None:
-        column = find_named(self.table, self.request, name, option)
-        if column is None or self.like is None:
-            return column
-        # "last" names the training data's labels; in queries without any, it is a feature.
-        is_needed = self.table.is_numeric[column] and self._n_spare_columns() == 0
-        return None if column not in self.free or is_needed else column
+    def _spare(self) -> list[int]:
+        """The free columns, but for the numbers of queries that have none beyond the features."""
+        return self._text_columns() if self._n_spare_columns() == 0 else list(self.free)
 
-    def _label_by_name(self) -> int | None:
-        names = self.table.names
-        if not names:
-            return None
-        if self.like and self.like.label_column and not self.like.label_column.isdecimal():
-            column = self.table.find(self.like.label_column)
-            if column in self.free:
-                return column
-        sure = [c for c in self.free if surely_names_labels(names[c])]
-        likely = [
-            c
-            for c in self.free
-            if (may_name_labels(names[c]) or names_class_numbers(names[c]))
-            and (not self.table.is_numeric[c] or self._holds_classes(c))
-        ]
-        if self.request.label_file is not None:
-            self.left_out += [c for c in sure + likely if self._take(c) is not None]
-            return None
-        # A name such as "type" or "y" says less than a column of text at the table's end does.
-        if likely and not sure:
-            likely += [c for c in self._categories() if c not in likely and c == max(self.free)]
-        label = self._the_only(sure or likely)
-        # "target_name" or "species" beside "target" would give the answer away.
-        self.left_out += [c for c in likely if c != label and self._take(c) is not None]
-        return label
+    def _named_as_labels(self) -> list[int]:
+        named = (c for c in self.free if may_name_labels(self.table.name(c)))
+        return [c for c in named if not self.table.is_numeric[c] or self._holds_classes(c)]
+
+    def _other_labels(self) -> list[int]:
+        """A column "species" beside "target" would give the answer away."""
+        return [] if self.options.label_column else self._named_as_labels()
 
     def _take_named_ids(self) -> None:
-        table, names = self.table, self.table.names
-        if not names:
-            return
+        table, names = self.table, self.table.names or []
         known = table.find(self.like.id_column) if self.like else None
+        asked = table.find(self.options.label_column)
         columns = [
-            c for c in self.free if c == known or (names_ids(names[c]) and self._may_be_id(c))
+            c
+            for c in (self.free if names else ())
+            # pandas and R leave the name of their index empty.
+            if c == known
+            or (names_ids(names[c]) and self._may_be_id(c))
+            or (c == 0 and table.used_names[0] == "")
         ]
-        if 0 in self.free and not names[0] and table.texts(0):
-            columns.append(0)  # pandas and R leave the name of their index empty.
-        if self.request.needs_own_labels and self.roles.label is None:
+        columns = [c for c in columns if c != asked]
+        if self.request.needs_own_labels and asked is None and not self._named_as_labels():
             # A repeated "subject" or "name" may still turn out to be the labels, if it is text.
             columns = [c for c in columns if self._is_unique(c) or table.is_numeric[c]]
         if self.roles.id is None and columns:
             best = max(columns, key=lambda c: (self._n_labeled_ids(c), self._is_unique(c)))
             self.roles.id = self._take(best)
-        self.left_out += [c for c in columns if c in self.free and self._take(c) is not None]
+        self._leave_out(columns)
 
     def _may_be_id(self, column: int) -> bool:
         """False for a measurement that is merely called "index"."""
@@ -197,27 +160,33 @@ class _Chooser:
         file = self.request.label_file
         return 0 if file is None else len(file.id_set.intersection(self.table.texts(column)))
 
-    def _id_by_values(self) -> int | None:
-        table, first = self.table, next(iter(self.free), None)
-        texts = [c for c in self._text_columns() if self._is_unique(c)]
-        if first is not None and table.is_numeric[first] and self._n_spare_columns() != 0:
-            is_joined = self._n_labeled_ids(first) and self._is_unique(first) and not texts
-            # With one sample in each class, the labels count up too.
-            is_count = is_counter(table.numbers[:, first]) and table.height >= 10
-            is_known = self.like and self.like.id_column == table.name(first)
-            if (is_joined and self._may_be_id(first)) or is_count or is_known:
-                return first
-        texts = [c for c in texts if not self._holds_measurements(c) or self._n_labeled_ids(c)]
-        wants_label = self.request.needs_own_labels and self.roles.label is None
-        if wants_label and not self._categories() and not self._numeric_label_candidates():
-            texts = texts[:-1]
-        if self.like and self.like.label_column and not self.like.id_column and not table.names:
-            texts = texts[:-1] if self.roles.label is None and not self._categories() else texts
-        return max(texts, key=self._n_labeled_ids, default=None)
+    def _counting_column(self) -> int | None:
+        """The first column, if its numbers count the rows or are the ids of the file of labels."""
+        table, asked = self.table, self.table.find(self.options.label_column)
+        used = (c for c in self.free if table.used_names[c] is not None and c != asked)
+        first = next((c for c in used if not may_name_labels(table.name(c))), None)
+        if first is None or not table.is_numeric[first] or self._n_spare_columns() == 0:
+            return None
+        is_joined = self._n_labeled_ids(first) and self._is_unique(first) and self._may_be_id(first)
+        # With one sample in each class, the labels count up too.
+        is_count = is_counter(table.numbers[:, first]) and table.height >= 10
+        is_known = self.like and self.like.id_column == table.name(first)
+        return (
+            first if (is_joined and self._unique_text() is None) or is_count or is_known else None
+        )
+
+    def _unique_text(self) -> int | None:
+        texts = filter(self._is_unique, self._text_columns())
+        ids = [c for c in texts if not self._holds_measurements(c) or self._n_labeled_ids(c)]
+        return max(ids, key=self._n_labeled_ids, default=None)
+
+    def _filled(self) -> list[int]:
+        """The free columns, without remarks and empty ones."""
+        idle = {*self._remarks(), *(c for c in self._text_columns() if not self.table.texts(c))}
+        return [column for column in self.free if column not in idle]
 
     def _categories(self) -> list[int]:
-        repeating = (c for c in self._text_columns() if not self._is_unique(c))
-        return [c for c in repeating if self.table.texts(c) and c not in self._remarks()]
+        return [c for c in self._filled() if not (self.table.is_numeric[c] or self._is_unique(c))]
 
     def _holds_classes(self, column: int) -> bool:
         values = self.table.numbers[:, column]
@@ -256,45 +225,61 @@ class _Chooser:
         others = others[:: max(1, len(others) // 50)]
         return 2 * sum(map(self._holds_classes, others)) < len(others)
 
-    def _label_by_values(self, by_name: bool) -> int | None:
-        if by_name:
-            return None
-        texts, numeric = self._categories() or self._text_columns(), self._numeric_columns()
-        if self.like:
-            if self._n_spare_columns() != 1:
-                return texts[0] if len(texts) == 1 and not self.table.names else None
-            known = self.like.label_column or ""
-            if known.isdecimal() and not self.table.names:
-                return numeric[0] if int(known) <= 1 + bool(self.like.id_column) else numeric[-1]
-            return self._the_only(self._numeric_label_candidates())
-        candidates = self._numeric_label_candidates()
-        if candidates and self.table.is_whole_table:
-            texts = [c for c in texts if len(set(self.table.columns[c])) > 1]
-        if texts and texts[-1] == max(self.free):
+    def _label_candidates(self, _: list[int]) -> list[int]:
+        table, like, filled = self.table, self.like, self._filled()
+        texts, named = self._categories(), self._named_as_labels()
+        if self.request.label_file:
+            return []
+        if named:
+            # A name such as "type" or "y" says less than a column of text at the table's end does.
+            return [*named, *(c for c in texts if c == filled[-1] and c not in named)]
+        words = [column for column in filled if not table.is_numeric[column]]
+        if like and self._n_spare_columns() != 1:
+            if not texts and like.label_column and len(words) > bool(like.id_column):
+                texts = words[-1:]
+            return texts if len(texts) == 1 and not table.names else []
+        if like and (known := like.label_column or "").isdecimal() and not table.names:
+            return [self._numeric_columns()[0 if int(known) <= 1 + bool(like.id_column) else -1]]
+        numeric = self._numeric_label_candidates()
+        if like:
+            return numeric
+        if numeric and table.is_whole_table:
+            texts = [c for c in texts if len(set(table.columns[c])) > 1]
+        if texts and texts[-1] == filled[-1]:
             # Labels come last by custom, unless someone has added a column after them.
-            few = [c for c in candidates if len(set(self.table.texts(c))) <= 10]
-            candidates = [c for c in few if c == numeric[-1] and self.table.names]
+            few = [c for c in numeric if len(set(table.texts(c))) <= 10 and table.names]
+            numeric = [c for c in few if c == self._numeric_columns()[-1]]
         if texts:
-            return self._the_only(texts + [c for c in candidates if self._stands_out(c)])
+            return texts + [c for c in numeric if self._stands_out(c)]
+        if not numeric:  # With one sample in each class, the labels never repeat.
+            return words[-1:] if self.request.needs_own_labels else []
         # Only labels may be missing.
-        gaps = [c for c in candidates if np.isnan(self.table.numbers[:, c]).mean() > 0.2]
-        label = self._the_only(gaps or candidates)
-        if label is None or self.request.needs_own_labels or self._stands_out(label):
-            return label
+        numeric = [c for c in numeric if np.isnan(table.numbers[:, c]).mean() > 0.2] or numeric
+        if len(numeric) > 1 or self.request.needs_own_labels or self._stands_out(numeric[0]):
+            return numeric
         raise InputError(
-            f"{self.table.place}: column {self.table.title(label)} could be the labels or a "
-            f"feature. Give `label_column={self.table.title(label)}` or `label_column='none'`."
+            f"{table.place}: column {table.title(numeric[0])} could be the labels or a "
+            f"feature. Give `label_column={table.title(numeric[0])}` or `label_column='none'`."
         )
 
-    def _the_only(self, candidates: list[int]) -> int | None:
-        if len(candidates) > 1:
-            titles = list(dict.fromkeys(map(self.table.title, sorted(candidates))))[:5]
+    def _vectors(self) -> list[int]:
+        table = self.table
+        vectors = [c for c in table.vectors if table.name(c) == self.options.features]
+        if len(vectors := vectors or list(table.vectors)) > 1:
             raise InputError(
-                f"{self.table.place} has several columns that could be the labels: "
-                f"{', '.join(titles)}. Name one, or none, with `label_column`. If each column "
-                "is a sample, give `samples_in='columns'`."
+                f"{table.place} has several columns of vectors: "
+                f"{listed(map(table.name, vectors))}. Choose one with `features`."
             )
-        return candidates[0] if candidates else None
+        self.roles.notes += [f"Features from the vectors in {table.title(c)}" for c in vectors]
+        return vectors
+
+    def _numeric_features(self, guesses_ids: bool) -> list[int]:
+        """The one place where columns of text, dates and categories fail to become features."""
+        self._refuse_measurements_in_text()
+        features = self._numeric_columns()
+        if guesses_ids:
+            self._refuse_ids_among(features)
+        return features
 
     def _holds_measurements(self, column: int) -> bool:
         texts = self.table.texts(column)
@@ -309,8 +294,8 @@ class _Chooser:
                 "`decimal` if that is the cause, or leave the column out with `ignore_columns`."
             )
 
-    def _refuse_ids_among_features(self) -> None:
-        features, height = self.roles.features, self.table.height
+    def _refuse_ids_among(self, features: list[int]) -> None:
+        height = self.table.height
         if self._n_spare_columns() == 0 or height < 4 or not features:
             return
         numbers = self.table.numbers[:, features]

@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -63,7 +62,7 @@ def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
     return CellSheet([[_plain(cell) for cell in row] for row in grid])
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: object) -> object:
     """Dates, times and truth values are read as they are in a text table."""
     return cell if type(cell) in (float, int, str) else str(cell)
 
@@ -111,7 +110,7 @@ def read_arff(request: Request) -> Contents:
     return read_sheet(CellSheet(grid), replace(request, options=options), "ARFF")
 
 
-def _arff_cells(column: np.ndarray) -> list[Any]:
+def _arff_cells(column: np.ndarray) -> list[object]:
     cells = column.tolist()
     if column.dtype.kind == "S":
         return ["" if cell == b"?" else cell.decode() for cell in cells]

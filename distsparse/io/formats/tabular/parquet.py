@@ -1,0 +1,68 @@
+"""A Parquet file or a folder of them, whose row groups any process can read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from distsparse.errors import InputError
+from distsparse.io.contents import Contents, Request
+from distsparse.io.files import open_file, reading
+from distsparse.io.formats import parquet_parts
+from distsparse.io.formats.tabular.typed import read_parts
+from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.names import listed
+from distsparse.stores import locations
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    location: str
+    index: int
+    n_rows: int
+    # Columns that the path gives, as in label=cat/part-0.parquet.
+    keys: tuple[tuple[str, str], ...] = ()
+
+    def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
+        keys = {key: value for key, value in self.keys if columns is None or key in columns}
+        stored = None if columns is None else [name for name in columns if name not in keys]
+        with reading(self.location, "Parquet"), open_file(self.location) as file:
+            parquet = pq.ParquetFile(file)
+            if n_rows is None:
+                table = parquet.read_row_group(self.index, stored)
+            else:
+                table = pa.table(next(parquet.iter_batches(n_rows, [self.index], stored)))
+        for key, value in keys.items():
+            is_null = value == "__HIVE_DEFAULT_PARTITION__"
+            cell = pa.scalar(None if is_null else value, pa.string())
+            table = table.append_column(key, pa.repeat(cell, len(table)))
+        return table if columns is None else table.select(columns)
+
+
+def row_groups(location: str) -> list[RowGroup]:
+    files, path = locations.filesystem(location)
+    groups: list[RowGroup] = []
+    names: list[str] = []
+    for part in parquet_parts(location) if files.isdir(path) else [location]:
+        with reading(part, "Parquet"), open_file(part) as file:
+            metadata = pq.read_metadata(file)
+        own = metadata.schema.to_arrow_schema().names
+        names = names or own
+        if different := set(names) ^ set(own):
+            raise InputError(
+                f"{part} and the parts before it differ in {listed(sorted(different))}."
+            )
+        folders = part.removeprefix(location).split("/")[:-1]
+        pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+        keys = tuple((key, unquote(value)) for key, value in pairs if key not in own)
+        sizes = (metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
+        groups += [RowGroup(part, index, size, keys) for index, size in enumerate(sizes) if size]
+    check_shape(location, (sum(group.n_rows for group in groups),))
+    check_unpacked(f"A row group of {location}", (max(g.n_rows for g in groups), len(names)), float)
+    return groups
+
+
+def read_parquet(request: Request) -> Contents:
+    return read_parts(row_groups(request.location), request, "Parquet")
