@@ -1,13 +1,12 @@
 """The framelet transform as users call it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import check_adjacency
+from distsparse.estimators.graph_inputs import Matrix, check_adjacency
 from distsparse.estimators.validation import check_count
 from distsparse.graph.framelets import Family, Framelets
 from distsparse.graph.laplacian import Graph, column_groups
@@ -30,11 +29,22 @@ class GraphFramelet:
     ----------
     scale : the factor on the Laplacian D − A at level 1. Each further level doubles it.
     n_bands : levels × high-pass masks, plus the low-pass band.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from distsparse import GraphFramelet, adjacency_from_edges
+    >>> frame = GraphFramelet(adjacency_from_edges([(0, 1), (1, 2), (2, 3)]), levels=2)
+    >>> bands = frame.analyze([1, 1, 5, 5])
+    >>> bands.shape
+    (3, 4)
+    >>> np.allclose(frame.synthesize(bands), [1, 1, 5, 5], atol=1e-3)
+    True
     """
 
     def __init__(
         self,
-        adjacency: Any,
+        adjacency: Matrix,
         family: Family = "haar",
         levels: int = 1,
         n_terms: int = 8,
@@ -50,7 +60,16 @@ class GraphFramelet:
         self.n_bands = self._frame.n_bands
 
     def analyze(self, f: ArrayLike) -> np.ndarray:
-        """Signals (vertices, ...) to (bands, vertices, ...): level by level, low-pass last."""
+        """Split signals into bands.
+
+        Parameters
+        ----------
+        f : (vertices, ...) one signal or many.
+
+        Returns
+        -------
+        coefficients : (bands, vertices, ...) level by level, with the low-pass band last.
+        """
 
         def transform(signals: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:
             self._frame.analyze(self._graph.pack(signals, out=scratch[1]), bands, scratch)
@@ -59,7 +78,16 @@ class GraphFramelet:
         return self._by_groups(transform, f, (self.n_vertices,), (self.n_bands, self.n_vertices))
 
     def synthesize(self, coefficients: ArrayLike) -> np.ndarray:
-        """The adjoint of `analyze`, and its inverse: (bands, vertices, ...) to (vertices, ...)."""
+        """Join bands into signals. This is the adjoint of `analyze`, and its inverse.
+
+        Parameters
+        ----------
+        coefficients : (bands, vertices, ...)
+
+        Returns
+        -------
+        f : (vertices, ...)
+        """
 
         def transform(given: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:
             return self._frame.synthesize(self._graph.pack(given, out=bands), scratch)

@@ -1,8 +1,8 @@
 """Checking what users bring to the graph functions: adjacencies, edges and partial labels."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from distsparse.errors import InputError
 from distsparse.graph.weights import symmetrize, with_transpose
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
+
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
 _WEIGHTS_RULE = "Weights must be finite and not negative."
 
@@ -28,6 +30,16 @@ def adjacency_from_edges(
         one that is listed several times takes its largest weight.
     weights : (n_edges,), default 1 for every edge.
     n_vertices : default one more than the largest vertex number.
+
+    Returns
+    -------
+    adjacency : (n_vertices, n_vertices) a CSR array without self-loops.
+
+    Examples
+    --------
+    >>> from distsparse import adjacency_from_edges
+    >>> adjacency_from_edges([(0, 1), (1, 2)], weights=[2, 5]).toarray().tolist()
+    [[0.0, 2.0, 0.0], [2.0, 0.0, 5.0], [0.0, 5.0, 0.0]]
     """
     ends = np.asarray(edges)
     if ends.ndim != 2 or ends.shape[1] != 2 or ends.dtype.kind not in "iuf":
@@ -50,7 +62,7 @@ def adjacency_from_edges(
     return symmetrize(Partition.whole(n_vertices), rows, columns, values)
 
 
-def check_weights(matrix: Any) -> sparse.csr_array:
+def check_weights(matrix: Matrix) -> sparse.csr_array:
     """A CSR of finite, non-negative weights. It may share memory with `matrix`."""
     if not sparse.issparse(matrix):
         matrix = np.asarray(matrix)
@@ -69,7 +81,7 @@ def check_weights(matrix: Any) -> sparse.csr_array:
     return weights
 
 
-def check_adjacency(matrix: Any) -> tuple[sparse.csr_array, bool]:
+def check_adjacency(matrix: Matrix) -> tuple[sparse.csr_array, bool]:
     """A symmetric adjacency without self-loops, and whether `matrix` was directed."""
     adjacency = check_weights(matrix)
     n_vertices = adjacency.shape[0]
@@ -93,7 +105,7 @@ def check_adjacency(matrix: Any) -> tuple[sparse.csr_array, bool]:
     return adjacency, directed
 
 
-def encode_labels(y: np.ndarray, unlabeled: Any) -> tuple[np.ndarray, Labels]:
+def encode_labels(y: np.ndarray, unlabeled: Hashable) -> tuple[np.ndarray, Labels]:
     """The sorted classes, and the labels by row number. There must be two classes or more."""
     rows = np.flatnonzero(is_labelled(y, unlabeled))
     if len(rows) == 0:
@@ -117,7 +129,7 @@ def encode_labels(y: np.ndarray, unlabeled: Any) -> tuple[np.ndarray, Labels]:
     return classes, Labels(rows, class_index, len(classes))
 
 
-def is_labelled(y: np.ndarray, unlabeled: Any) -> np.ndarray:
+def is_labelled(y: np.ndarray, unlabeled: Hashable) -> np.ndarray:
     """Whether each entry is a label, rather than the `unlabeled` mark, NaN, None or empty text."""
     marks = [] if unlabeled is None else [unlabeled]
     if y.dtype.kind in "OUT":
@@ -125,23 +137,3 @@ def is_labelled(y: np.ndarray, unlabeled: Any) -> np.ndarray:
         marks += ["", *map(str, marks)]
     entries = pd.Series(y)
     return ~(entries.isna() | entries.isin(marks)).to_numpy()
-
-
-def class_shares(class_sizes: Any, classes: np.ndarray) -> np.ndarray | None:
-    """Sizes or proportions, by class or in the order of `classes`, as shares that sum to 1."""
-    if class_sizes is None:
-        return None
-    if isinstance(class_sizes, Mapping | pd.Series):
-        if set(class_sizes.keys()) != set(classes.tolist()):
-            raise InputError(
-                f"class_sizes names {list(class_sizes.keys())}, but the labelled classes are "
-                f"{classes.tolist()}."
-            )
-        class_sizes = [class_sizes[label] for label in classes.tolist()]
-    sizes = np.asarray(class_sizes, float)
-    if sizes.shape != classes.shape or not (np.isfinite(sizes) & (sizes > 0)).all():
-        raise InputError(
-            f"class_sizes needs one positive number for each of the classes {classes.tolist()}; "
-            f"got {sizes.tolist()}."
-        )
-    return sizes / sizes.sum()

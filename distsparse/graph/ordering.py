@@ -31,6 +31,12 @@ class Ordering:
     partition: Partition
     new_ids: np.ndarray
 
+    def renumber(self, ids: np.ndarray) -> np.ndarray:
+        """The new numbers of any vertices. -1 stays."""
+        renumbered = np.full(len(ids), -1)
+        renumbered[ids >= 0] = self.before.fetch(self.new_ids, ids[ids >= 0])
+        return renumbered
+
     def move(self, rows: np.ndarray) -> np.ndarray:
         """Take a row per vertex to its new owner and place."""
         moved = np.empty((self.partition.n_owned, *rows.shape[1:]), rows.dtype)
@@ -52,6 +58,13 @@ class Ordering:
         rows -= self.partition.start
         shape = (self.partition.n_owned, self.partition.n_vertices)
         return sparse.csr_array((weights, (rows, columns)), shape)
+
+
+def order_evenly(partition: Partition, new_ids: np.ndarray) -> Ordering:
+    """Give the owned vertices these numbers, and every partition as many."""
+    return Ordering(
+        partition, replace(partition, bounds=_cut(np.zeros(1, int), partition)), new_ids
+    )
 
 
 def order_by_points(partition: Partition, points: np.ndarray, seed: int = 0) -> Ordering:

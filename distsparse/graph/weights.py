@@ -21,6 +21,10 @@ _ROW_BLOCK = 1 << 16
 _LANES = 16
 
 
+def neighbor_count(affinity: str, n_neighbors: int | None, n_candidates: int) -> int:
+    return min(n_neighbors or DEFAULT_NEIGHBORS[affinity], n_candidates)
+
+
 def graph_from_points(
     partition: Partition,
     points: np.ndarray,
@@ -29,7 +33,7 @@ def graph_from_points(
     seed: int = 0,
 ) -> tuple[sparse.csr_array, float]:
     """The connected neighbour graph of float32 points, and the recall of its search."""
-    k = min(n_neighbors or DEFAULT_NEIGHBORS[affinity], partition.n_vertices - 1)
+    k = neighbor_count(affinity, n_neighbors, partition.n_vertices - 1)
     if k == 0:
         return sparse.csr_array((partition.n_owned, 1), dtype=np.float32), 1.0
     neighbors = search(partition, points, k, seed=seed)

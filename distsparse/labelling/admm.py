@@ -20,7 +20,7 @@ from distsparse.graph.products import LANES
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import load, maximum, minimum, repeat, splat, store
 from distsparse.labelling.conjugate_gradients import HELD, Smoother
-from distsparse.labelling.progress import Convergence, Monitor
+from distsparse.labelling.progress import Convergence, Watcher
 from distsparse.labelling.settings import Settings
 
 _TOL = 5e-3  # The classes settle long before the objective does.
@@ -55,7 +55,7 @@ class PrimalDual:
         self._start = Smoother(graph.laplacian(), 0.0, 1, 1e-5, self.max_iter)
 
     def solve(
-        self, vertices: np.ndarray, weights: np.ndarray, targets: np.ndarray, monitor: Monitor
+        self, vertices: np.ndarray, weights: np.ndarray, targets: np.ndarray, watcher: Watcher
     ) -> tuple[np.ndarray, Convergence]:
         """The block of solutions. `weights` is each label's 1/ν in each column, or 0 to omit it."""
         graph, width = self.graph, targets.shape[1]
@@ -64,12 +64,12 @@ class PrimalDual:
 
         def initial_arrays() -> dict[str, np.ndarray]:
             stiffness = HELD * self._mean_degree * (weights > 0)
-            harmonic, _ = self._start.solve(vertices, stiffness, targets, monitor.within("start"))
+            harmonic, _ = self._start.solve(vertices, stiffness, targets, watcher.within("start"))
             primal, dual = graph.zeros(width, 2), graph.zeros(width, 2 * self.frame.n_bands)
             primal[:] = harmonic
             return {"primal": primal, "dual": dual}
 
-        state = monitor.begin(initial_arrays)
+        state = watcher.begin(initial_arrays)
         primal, primal_anchor = state.arrays["primal"]
         dual, dual_anchor = np.split(state.arrays["dual"], 2)
         bands, scratch = graph.zeros(width, self.frame.n_bands), graph.zeros(width, 2)
@@ -94,7 +94,7 @@ class PrimalDual:
                 converged = max(state.residuals.values()) <= self.tol
                 state.done = converged or state.iteration >= self.max_iter
                 primal_anchor[:], dual_anchor[:] = primal, dual
-            monitor.on_step(state)
+            watcher.on_step(state)
         return primal, Convergence.of(state, self.tol)
 
     def _fidelity(

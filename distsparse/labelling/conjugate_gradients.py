@@ -8,7 +8,7 @@ from distsparse.graph.laplacian import Operator
 from distsparse.graph.products import LANES
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import load, splat, store
-from distsparse.labelling.progress import Convergence, Monitor
+from distsparse.labelling.progress import Convergence, Watcher
 
 HELD = 1e8  # A stiffness at which float32 cannot tell a value from its target.
 _RUN = 64 * LANES  # Products are summed in float32 over this many entries, then in float64.
@@ -29,7 +29,7 @@ class Smoother:
         vertices: np.ndarray,
         stiffness: np.ndarray,
         targets: np.ndarray,
-        monitor: Monitor,
+        watcher: Watcher,
         force: np.ndarray | float = 0.0,
     ) -> tuple[np.ndarray, Convergence]:
         """The block of minimisers. `stiffness` and `targets` are (vertices, up to 16 columns)."""
@@ -59,7 +59,7 @@ class Smoother:
             pulls = graph.place(vertices, stiffness * targets)
             rest = np.divide(pulls, springs, out=pulls, where=springs > 0)
             solution[:] = (
-                rest if self.power == 1 else self._start(vertices, stiffness, targets, monitor)
+                rest if self.power == 1 else self._start(vertices, stiffness, targets, watcher)
             )
             penalize(solution)
             residual[:] = force - image + springs * (rest - solution)
@@ -68,7 +68,7 @@ class Smoother:
             blocks = {"solution": solution, "residual": residual, "direction": direction}
             return blocks | {"energy": energy, "first_energy": energy.copy()}
 
-        state = monitor.begin(initial_arrays)
+        state = watcher.begin(initial_arrays)
         solution, residual, direction, energy, first_energy = (
             state.arrays[name]
             for name in ("solution", "residual", "direction", "energy", "first_energy")
@@ -84,18 +84,18 @@ class Smoother:
             state.iteration += 1
             state.residuals = {"residual": float(ratio(energy, first_energy).max()) ** 0.5}
             state.done = state.residuals["residual"] <= self.tol or state.iteration >= self.max_iter
-            monitor.on_step(state)
+            watcher.on_step(state)
         return solution, Convergence.of(state, self.tol)
 
     def _start(
-        self, vertices: np.ndarray, stiffness: np.ndarray, targets: np.ndarray, monitor: Monitor
+        self, vertices: np.ndarray, stiffness: np.ndarray, targets: np.ndarray, watcher: Watcher
     ) -> np.ndarray:
         """The first-order solution, which is about right however far from the given values.
 
         It must be, since the residual of a squared operator hardly shows errors there.
         """
         first_order = replace(self, power=1, shift=self.shift / 10, tol=self.shift)
-        return first_order.solve(vertices, stiffness, targets, monitor.within("start"))[0]
+        return first_order.solve(vertices, stiffness, targets, watcher.within("start"))[0]
 
 
 @kernel

@@ -15,7 +15,7 @@ _SETTLED = 2e-4  # The share of vertices that may still change class when an ite
 _KMEANS_STEPS = 20
 _SHARPEN_ROUNDS = 5
 _SHARPEN_STEPS = 5
-_LAZINESS = 0.2
+_MOST_MOBILITY = 0.8
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,17 @@ def offsets_for(
     return offsets
 
 
-def sharpen(graph: Graph, assigned: np.ndarray, mass: np.ndarray, held: Labels) -> np.ndarray:
+def choose_mobility(n_vertices: int) -> float:
+    """The share of its value that a vertex gives up in a step of `sharpen`.
+
+    On fewer than 2,000 vertices any step blurs the classes. It is at its full size from 3,000.
+    """
+    return _MOST_MOBILITY * min(max(n_vertices / 1000 - 2, 0), 1)
+
+
+def sharpen(
+    graph: Graph, assigned: np.ndarray, mass: np.ndarray, held: Labels, mobility: float
+) -> np.ndarray:
     """Let each vertex take the class that prevails a few steps around it, until none changes.
 
     Classes keep their sizes, or the small ones would wear away. Vertices of class -1 stay so.
@@ -127,7 +137,7 @@ def sharpen(graph: Graph, assigned: np.ndarray, mass: np.ndarray, held: Labels) 
         block, other = graph.pack(assigned[:, None] == columns[group]), graph.zeros(width)
         for _ in range(_SHARPEN_STEPS):
             block[rows, :width] = indicators[:, group]
-            walk.apply(block, other, scale=1 - _LAZINESS, shift=_LAZINESS)
+            walk.apply(block, other, scale=mobility, shift=1 - mobility)
             block, other = other, block
         return graph.unpack(block, width)
 

@@ -7,7 +7,7 @@ import numpy as np
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.products import LANES
 from distsparse.labelling.admm import PrimalDual
-from distsparse.labelling.progress import Convergence, Monitor
+from distsparse.labelling.progress import Convergence, Watcher
 from distsparse.labelling.settings import Settings
 from distsparse.samples.labels import Labels, per_class
 
@@ -28,7 +28,7 @@ class FrameletFit:
 
 
 def fit_framelet_model(
-    graph: Graph, labels: Labels, settings: Settings, monitor: Monitor
+    graph: Graph, labels: Labels, settings: Settings, watcher: Watcher
 ) -> FrameletFit:
     """Solve the exact (3.3), robust (3.7) or least-squares (3.2) model, a column per class."""
     solver = PrimalDual(graph, settings)
@@ -36,13 +36,13 @@ def fit_framelet_model(
     nu = settings.nu or 1.0
     if solver.model != "exact" and settings.nu is None:
         rough = PrimalDual(graph, replace(settings, tol=_CHOOSING_TOL, max_iter=None))
-        nu = _cross_validated_nu(rough, labels, settings.seed, monitor.within("choose nu"))
+        nu = _cross_validated_nu(rough, labels, settings.seed, watcher.within("choose nu"))
 
     def solve(group: slice) -> tuple[np.ndarray, Convergence]:
         targets = indicators[:, group]
         weights = np.full(targets.shape, 1 / nu)
         name = f"columns {group.start}"
-        block, convergence = solver.solve(labels.vertex, weights, targets, monitor.within(name))
+        block, convergence = solver.solve(labels.vertex, weights, targets, watcher.within(name))
         return graph.unpack(block, targets.shape[1]), convergence
 
     columns, solves = zip(
@@ -51,7 +51,7 @@ def fit_framelet_model(
     return FrameletFit(np.hstack(columns), nu, Convergence.worst(list(solves)))
 
 
-def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: Monitor) -> float:
+def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, watcher: Watcher) -> float:
     """The largest ν that best predicts held-out labels. It rises until it clearly does harm."""
     unit = 2 * solver.slope * (solver.graph.mean_degree or 1)
     candidates = np.array(_NU_FACTORS[solver.model]) / unit
@@ -62,14 +62,14 @@ def _cross_validated_nu(solver: PrimalDual, labels: Labels, seed: int, monitor: 
     mistakes: list[int] = []
     for first in range(0, len(candidates), n_at_once):
         some = candidates[first : first + n_at_once]
-        mistakes += _held_out_mistakes(solver, labels, fold, some, monitor.within(f"from {first}"))
+        mistakes += _held_out_mistakes(solver, labels, fold, some, watcher.within(f"from {first}"))
         if mistakes[-1] > min(mistakes) + max(min(mistakes), 1) ** 0.5:
             break
     return float(candidates[np.flatnonzero(np.equal(mistakes, min(mistakes)))[-1]])
 
 
 def _held_out_mistakes(
-    solver: PrimalDual, labels: Labels, fold: np.ndarray, nus: np.ndarray, monitor: Monitor
+    solver: PrimalDual, labels: Labels, fold: np.ndarray, nus: np.ndarray, watcher: Watcher
 ) -> list[int]:
     """The count for each ν. Those, the folds and the classes are all columns."""
     graph, indicators = solver.graph, labels.indicators()
@@ -79,7 +79,7 @@ def _held_out_mistakes(
     def solve(group: slice) -> None:
         value, left_out, column = np.unravel_index(np.arange(group.start, group.stop), shape)
         absent = fold[:, None] == left_out
-        name = monitor.within(f"columns {group.start}")
+        name = watcher.within(f"columns {group.start}")
         block, _ = solver.solve(labels.vertex, ~absent / nus[value], indicators[:, column], name)
         values = graph.read(block, labels.vertex)
         label, lane = np.nonzero(absent)

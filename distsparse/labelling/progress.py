@@ -19,7 +19,7 @@ class SolverState:
 
 
 @dataclass(frozen=True)
-class Monitor:
+class Watcher:
     """Watches a fixed series of solves, each of which has its own name.
 
     `on_step` sees the same names and iterations on every partition. `saved` returns the state
@@ -37,7 +37,7 @@ class Monitor:
         return self.saved(self.name) or SolverState(self.name, initial_arrays())
 
 
-UNWATCHED = Monitor()
+UNWATCHED = Watcher()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from distsparse.graph.laplacian import Graph
 from distsparse.graph.weights import graph_from_points
 from distsparse.kernels.threads import map_in_threads
 from distsparse.labelling.quadratic.model import surprise_of, view_weights
+from distsparse.labelling.settings import Settings
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 from distsparse.samples.types import Samples
@@ -23,38 +24,33 @@ _MOST_SHARED = 0.8
 _LEAST_RELATIVE_WEIGHT = 0.2
 
 
-def sample_rows(n_rows: int, labels: Labels, seed: int = 0) -> np.ndarray:
-    """The sorted rows on which views are fitted and compared: some labelled, the rest random."""
-    turn = np.random.default_rng(seed).random(n_rows)
+def sample_vertices(n_vertices: int, labels: Labels, seed: int) -> np.ndarray:
+    """The sorted vertices on which views are fitted and compared: some labelled, others random."""
+    turn = np.random.default_rng(seed).random(n_vertices)
     turn[labels.vertex[labels.sample(_SAMPLED_LABELS, seed)]] = -1
-    return np.sort(np.argpartition(turn, min(_SAMPLE, n_rows) - 1)[:_SAMPLE])
+    return np.sort(np.argpartition(turn, min(_SAMPLE, n_vertices) - 1)[:_SAMPLE])
 
 
 def choose_views(
-    sample: Samples,
-    labels: Labels,
-    n_rows: int,
-    affinity: str = "auto",
-    seed: int = 0,
-    n_jobs: int | None = 1,
-    reduction: str | None = None,
-    n_components: int | None = None,
+    sample: Samples, labels: Labels, vertices: Partition, settings: Settings
 ) -> list[View]:
-    """The views to use for `n_rows` rows, given a `sample` of them and its `labels`.
+    """The views to use for all the `vertices`, given a `sample` of them and its `labels`.
 
     With a `reduction`, or `n_components` alone for PCA, they are views of the reduced features.
     """
-    if reduction or n_components:
+    seed, n_jobs = settings.seed, vertices.n_jobs
+    if settings.reduction or settings.n_components:
         classes = np.full(sample.shape[0], -1)
         classes[labels.vertex] = labels.class_index
-        recipe = Recipe(n_components=n_components, normalize=None)
-        reduced = fit_reduction(sample, classes, reduction or "pca", recipe, seed=seed)
-        views = choose_views(reduced.transform(sample), labels, n_rows, affinity, seed, n_jobs)
+        recipe = Recipe(n_components=settings.n_components, normalize=None)
+        reduced = fit_reduction(sample, classes, settings.reduction or "pca", recipe, seed=seed)
+        settings = replace(settings, reduction=None, n_components=None)
+        views = choose_views(reduced.transform(sample), labels, vertices, settings)
         return [replace(view, reduction=reduced) for view in views]
-    if affinity == "gaussian":
+    if settings.affinity == "gaussian":
         return [plain_view(sample, seed)]
     views = fit_views(sample, seed, n_jobs)
-    if n_rows <= _SAMPLE:
+    if vertices.n_vertices <= _SAMPLE or len(labels) < 2:
         return views
     labels = labels[labels.sample(_SAMPLED_LABELS, seed)]
     whole = Partition.whole(sample.shape[0])

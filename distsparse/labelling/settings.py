@@ -1,31 +1,77 @@
 """What a user may decide about a clustering. `FrameletClustering` documents each field."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Literal, cast, get_args
 
 import numpy as np
 
-from distsparse.graph.framelets import Family
+from distsparse.errors import InputError
+from distsparse.graph.framelets import masks_of
+from distsparse.graph.weights import DEFAULT_NEIGHBORS
+from distsparse.settings import Count, Range, Seed, validated
 
-MODELS = ("quadratic", "exact", "robust", "least-squares")
+Model = Literal["quadratic", "exact", "robust", "least-squares"]
+Sizes = Mapping[Hashable, float] | tuple[float, ...]
+MODELS = get_args(Model)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Settings:
-    """None leaves a choice to the model. `class_shares` are in class order and sum to 1."""
+    """None leaves a choice to the model."""
 
-    model: str = "quadratic"
+    model: Model = "quadratic"
+    affinity: Literal["auto", "gaussian", "precomputed"] = "auto"
+    class_sizes: Sizes | None = None
     trust_labels: bool = False
-    class_shares: np.ndarray | None = None
-    family: Family = "haar"
-    levels: int = 1
-    n_terms: int = 8
-    nu: float | None = None
-    threshold: float | None = None
-    tol: float | None = None
-    max_iter: int | None = None
-    seed: int = 0
+    unlabeled: Hashable = -1
+    _: KW_ONLY
+    n_neighbors: Count | None = None
+    reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
+    n_components: Count | None = None
+    family: str | Sequence = "haar"
+    levels: Count = 1
+    n_terms: Annotated[int, Range(2)] = 8
+    nu: Annotated[float, Range(0, strict=True)] | None = None
+    threshold: Annotated[float, Range(0, 1, strict=True)] | None = None
+    tol: Annotated[float, Range(0, 1, strict=True)] | None = None
+    max_iter: Count | None = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
 
-    def for_quadratic(self) -> Self:
-        """The stopping rule belongs to the model that decides, not to the audit before it."""
-        return self if self.model == "quadratic" else replace(self, tol=None, max_iter=None)
+    @property
+    def seed(self) -> int:
+        """`random_state`, which checking has made a number."""
+        return cast(int, self.random_state)
+
+
+def settings_from(values: Mapping[str, object]) -> Settings:
+    """The checked settings among `values`. Those that mean the same are spelt alike."""
+    if hasattr(sizes := values.get("class_sizes"), "items"):  # A pandas Series is no Mapping.
+        values = {**values, "class_sizes": dict(sizes.items())}
+    settings = validated(Settings, values)
+    masks_of(settings.family)
+    if settings.affinity == "precomputed" and (settings.reduction or settings.n_components):
+        raise InputError("A given graph has no features to reduce. Leave out the reduction.")
+    if settings.n_neighbors == DEFAULT_NEIGHBORS.get(settings.affinity):
+        settings.n_neighbors = None
+    return settings
+
+
+def for_classes(settings: Settings, classes: list[Hashable]) -> Settings:
+    """With `class_sizes` as shares that sum to 1, in the order of the `classes`."""
+    if (given := settings.class_sizes) is None:
+        return settings
+    if isinstance(given, Mapping) and given.keys() != set(classes):
+        raise InputError(
+            f"`class_sizes` names {list(given)}, but the labelled classes are {classes}."
+        )
+    sizes = np.array(
+        [given[name] for name in classes] if isinstance(given, Mapping) else given, "d"
+    )
+    if len(sizes) != len(classes) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(
+            f"`class_sizes` needs one positive number for each of the classes {classes}; "
+            f"got {sizes.tolist()}."
+        )
+    return replace(settings, class_sizes=tuple(sizes / sizes.sum()))

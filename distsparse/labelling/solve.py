@@ -1,137 +1,207 @@
-"""From the graphs of one or more views, and some labels, to a class for every vertex."""
+"""From a built graph, and some labels, to an answer for every sample."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import reduce
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from distsparse.errors import InputError
 from distsparse.graph.components import find_components
 from distsparse.graph.laplacian import Graph
-from distsparse.labelling.decisions import Centres, find_centres, offsets_for, sharpen
+from distsparse.labelling.build import Built, Choices
+from distsparse.labelling.decisions import (
+    Centres,
+    choose_mobility,
+    find_centres,
+    offsets_for,
+    sharpen,
+)
 from distsparse.labelling.framelet_models import fit_framelet_model
-from distsparse.labelling.progress import UNWATCHED, Convergence, Monitor
+from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
 from distsparse.labelling.quadratic.model import QuadraticFit, fit_quadratic, view_weights
 from distsparse.labelling.settings import Settings
 from distsparse.labelling.suspicion import audit
 from distsparse.samples.labels import Labels, per_class
 from distsparse.samples.partition import Partition
+from distsparse.samples.types import Block
 from distsparse.status import Status
 
-_SHARPEN_FROM = 2000  # Vertices. On smaller graphs a few steps already blur the classes.
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """A partition's result. `suspicion` has an entry per label, the arrays before it per vertex.
+    """A partition's result. Whatever is added to the two dictionaries reaches the samples.
 
-    `class_index` is -1 where no label can be reached. `scores` is the model's u for each class.
+    `per_vertex` has "class_index", which is -1 where no label can be reached, "confidence",
+    "probabilities", "status", and "score": the model's u for each class. `per_label` has
+    "suspicion" and "suspect".
     """
 
-    class_index: np.ndarray
-    scores: np.ndarray
-    probabilities: np.ndarray
-    status: np.ndarray
-    suspicion: np.ndarray
+    per_vertex: dict[str, np.ndarray]
+    per_label: dict[str, np.ndarray]
     view_weights: np.ndarray
     graph: Graph
-    choices: dict[str, Any]
+    choices: Choices
     convergence: Convergence
 
-    @property
-    def confidence(self) -> np.ndarray:
-        return np.where(self.class_index >= 0, self.probabilities.max(axis=1), 0)
 
-    @property
-    def suspect(self) -> np.ndarray:
-        return self.suspicion > 0.5
+@dataclass(frozen=True)
+class Solution:
+    """A `labelling` of the vertices by `labels`, and the way back to the `samples`.
+
+    `given` are the labels of the valid samples, by row.
+    """
+
+    labelling: Labelling
+    labels: Labels
+    given: Labels
+    samples: Partition
+    vertex_of_row: np.ndarray
+    trusted: bool
+    choices: Choices
+
+    def answers(self, rows: slice) -> dict[str, np.ndarray]:
+        """Every result, for each of some samples. All partitions call it, each for any `rows`."""
+        vertex = self.samples.fetch(self.vertex_of_row, np.arange(rows.start, rows.stop))
+        vertices, valid, answers = self.labelling.graph.partition, vertex >= 0, {}
+        for name, values in self.labelling.per_vertex.items():
+            missing = {"f": np.nan, "i": -1, "u": Status.INVALID_INPUT}[values.dtype.kind]
+            answers[name] = np.full((len(vertex), *values.shape[1:]), missing, values.dtype)
+            answers[name][valid] = vertices.fetch(values, vertex[valid])
+        here = slice(*np.searchsorted(self.given.vertex, [rows.start, rows.stop]))
+        labelled = self.given.vertex[here] - rows.start
+        for name, values in self.labelling.per_label.items():
+            answers[name] = np.zeros(len(vertex), values.dtype)
+            answers[name][labelled] = values[here]
+        if self.trusted:  # Equal samples may differ in label.
+            answers["class_index"][labelled] = self.given.class_index[here]
+        return answers
+
+
+def solve(
+    built: Built,
+    vertices: Partition,
+    given: Labels,
+    settings: Settings,
+    watcher: Watcher = UNWATCHED,
+) -> Solution:
+    """Label a graph from the labels that are `given` by row, in order.
+
+    The `settings` are those `for_classes`.
+    """
+    samples = replace(vertices, bounds=np.array(built.sample_bounds))
+    vertex_of_row = built.vertex_of_row(vertices.rank)
+    given = given[samples.fetch(vertex_of_row, given.vertex) >= 0]
+    if not given.counts.all():
+        raise InputError(
+            "Every labelled sample of one class has missing or infinite values. Fill them in, "
+            "or label another sample of that class."
+        )
+    labels = given.on_vertices(samples, vertex_of_row)
+    copies = np.bincount(vertices.route(vertex_of_row[vertex_of_row >= 0])[0] - vertices.start)
+    loaders = [partial(built.adjacency, view, vertices.rank) for view in range(len(built.views))]
+    labelling = label_vertices(vertices, loaders, labels, settings, watcher, copies)
+    weights = dict(zip(built.views, labelling.view_weights.tolist(), strict=True))
+    choices = built.choices | {"views": weights} | labelling.choices
+    for name, value in choices.items() if vertices.rank == 0 else ():
+        logger.debug("Chose %s: %s", name, value)
+    trusted = settings.trust_labels
+    return Solution(labelling, labels, given, samples, vertex_of_row, trusted, choices)
 
 
 def label_vertices(
     partition: Partition,
-    adjacencies: Sequence[sparse.csr_array],
+    adjacencies: list[Callable[[], sparse.csr_array]],
     labels: Labels,
     settings: Settings,
-    monitor: Monitor = UNWATCHED,
-    copies: np.ndarray | None = None,
+    watcher: Watcher = UNWATCHED,
+    copies: np.ndarray | float = 1.0,
 ) -> Labelling:
     """Fit the model, decide each vertex and audit the labels.
 
     The quadratic model weighs the views and audits the labels whichever model then decides.
-    `copies` counts the samples that each vertex stands for, which class sizes refer to. Only one
-    of the `adjacencies` is used at a time, so they may be loaded on demand.
+    `copies` counts the samples that each vertex stands for, which class sizes refer to. The
+    views' `adjacencies` are loaded one at a time.
     """
-    graph, weights, fit = _weigh_views(partition, adjacencies, labels, settings, monitor)
+    graph, weights, fit = _weigh_views(partition, adjacencies, labels, settings, watcher)
     n_within_reach = _labels_within_reach(graph, labels)
     decidable = n_within_reach > 0
-    choices: dict[str, Any] = {}
+    choices: Choices = {}
     suspicion, slope = np.zeros(len(labels)), None
     if fit:
         scores, convergence = per_class(fit.solution), fit.convergence
         centres = find_centres(partition, scores[decidable])
-        choices["tolerance"] = fit.tolerance
+        choices |= {"solver": fit.solver, "shift": fit.shift, "tolerance": fit.tolerance}
     if fit and fit.held_out is not None:
         has_witnesses = partition.fetch(n_within_reach, labels.vertex) > 2
         closeness = centres.closeness(per_class(fit.held_out))
         found = audit(closeness, labels, has_witnesses, centres.slope_for(len(labels)))
         suspicion, slope, choices["flip_rate"] = found.suspicion, found.slope, found.flip_rate
     if settings.model != "quadratic":
-        solved = fit_framelet_model(graph, labels, settings, monitor.within(settings.model))
+        solved = fit_framelet_model(graph, labels, settings, watcher.within(settings.model))
         scores, convergence, slope = per_class(solved.solution), solved.convergence, None
         centres = find_centres(partition, scores[decidable])
         choices["nu"] = solved.nu
 
-    mass = np.where(decidable, 1.0 if copies is None else copies, 0.0)
+    mass = np.where(decidable, copies, 0.0)
     held = labels if settings.model == "exact" else labels[suspicion <= 0.5]
     logits = _logits(partition, scores, centres, mass, settings)
-    assigned = _assign(graph, logits, mass, held, settings)
+    mobility = choose_mobility(partition.n_vertices) if settings.threshold is None else 0.0
+    choices["sharpening"] = mobility
+    assigned = _assign(graph, logits, mass, held, mobility, settings)
     probabilities = _probabilities((slope or centres.slope_for(len(labels))) * logits, assigned)
     outcome = Status.DONE if convergence.converged else Status.NOT_CONVERGED
-    status = np.where(decidable, outcome, Status.UNDECIDABLE).astype(np.uint8)
-    return Labelling(
-        assigned, scores, probabilities, status, suspicion, weights, graph, choices, convergence
-    )
+    per_vertex = {
+        "class_index": assigned,
+        "confidence": np.where(decidable, probabilities.max(axis=1), 0),
+        "probabilities": probabilities,
+        "score": scores,
+        "status": np.where(decidable, outcome, Status.UNDECIDABLE).astype(np.uint8),
+    }
+    per_label = {"suspicion": suspicion, "suspect": suspicion > 0.5}
+    return Labelling(per_vertex, per_label, weights, graph, choices, convergence)
 
 
 def _weigh_views(
     partition: Partition,
-    adjacencies: Sequence[sparse.csr_array],
+    adjacencies: list[Callable[[], sparse.csr_array]],
     labels: Labels,
     settings: Settings,
-    monitor: Monitor,
+    watcher: Watcher,
 ) -> tuple[Graph, np.ndarray, QuadraticFit | None]:
     """The weighted sum of the graphs, the weights, and the quadratic fit if anything needs it."""
-    quadratic = settings.for_quadratic()
+    # The stopping rule belongs to the model that decides, not to the audit before it.
+    decides = settings.model == "quadratic"
+    quadratic = settings if decides else replace(settings, tol=None, max_iter=None)
     if len(adjacencies) == 1:
-        graph = Graph(partition, adjacencies[0])
-        if settings.model != "quadratic" and settings.trust_labels:
+        graph = Graph(partition, adjacencies[0]())
+        if settings.trust_labels and not decides:
             return graph, np.ones(1), None
-        return graph, np.ones(1), fit_quadratic(graph, labels, quadratic, monitor.within("view 0"))
+        return graph, np.ones(1), fit_quadratic(graph, labels, quadratic, watcher.within("view 0"))
 
     def fit_view(view: int) -> QuadraticFit:
-        graph = Graph(partition, adjacencies[view])
-        return fit_quadratic(graph, labels, quadratic, monitor.within(f"view {view}"), True)
+        graph = Graph(partition, adjacencies[view]())
+        return fit_quadratic(graph, labels, quadratic, watcher.within(f"view {view}"), True)
 
     fits = [fit_view(view) for view in range(len(adjacencies))]
     weights = view_weights([fit.surprise for fit in fits])
-    mixture = QuadraticFit(
-        _mixed(weights, [fit.solution for fit in fits]),
-        None if settings.trust_labels else _mixed(weights, [fit.held_out for fit in fits]),
-        fits[weights.argmax()].tolerance,
-        fits[weights.argmax()].surprise,
-        Convergence.worst([fit.convergence for fit in fits]),
-    )
-    return Graph(partition, _mixed(weights, adjacencies)), weights, mixture
 
+    def mixed(term: Callable[[int], Block]) -> Block:
+        return reduce(add, (float(weights[view]) * term(view) for view in weights.nonzero()[0]))
 
-def _mixed(weights: np.ndarray, terms: Sequence[Any]) -> Any:
-    return reduce(
-        add, (float(weights[view]) * terms[view] for view in np.flatnonzero(weights).tolist())
+    mixture = replace(
+        fits[weights.argmax()],
+        solution=mixed(lambda view: fits[view].solution),
+        held_out=None if settings.trust_labels else mixed(lambda view: fits[view].held_out),
+        convergence=Convergence.worst([fit.convergence for fit in fits]),
     )
+    return Graph(partition, mixed(lambda view: adjacencies[view]())), weights, mixture
 
 
 def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:
@@ -149,19 +219,24 @@ def _logits(
         logits = scores.astype(np.float32)
         if scores.shape[1] == 2:
             logits[:, 1] -= 2 * settings.threshold - 1
-    if settings.class_shares is not None:
-        sizes = settings.class_shares * partition.reduce(mass.sum())
+    if settings.class_sizes is not None:
+        sizes = np.asarray(settings.class_sizes) * partition.reduce(mass.sum())
         logits += offsets_for(partition, logits, mass, sizes)
     return logits
 
 
 def _assign(
-    graph: Graph, logits: np.ndarray, mass: np.ndarray, held: Labels, settings: Settings
+    graph: Graph,
+    logits: np.ndarray,
+    mass: np.ndarray,
+    held: Labels,
+    mobility: float,
+    settings: Settings,
 ) -> np.ndarray:
     partition, as_in_paper = graph.partition, settings.threshold is not None
     assigned = np.where(mass > 0, logits.argmax(axis=1), -1)
-    if not as_in_paper and partition.n_vertices >= _SHARPEN_FROM:
-        assigned = sharpen(graph, assigned, mass, held)
+    if mobility:
+        assigned = sharpen(graph, assigned, mass, held, mobility)
     if not as_in_paper or settings.trust_labels:
         owned = held[partition.owns(held.vertex)]
         assigned[owned.vertex - partition.start] = owned.class_index

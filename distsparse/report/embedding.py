@@ -1,17 +1,17 @@
 """A clustering's samples in two dimensions."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
 
 from distsparse.io import edges, graphs
 from distsparse.io.samples import invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
+from distsparse.samples.types import Block
 
 _POINTS = 1_500
 _MOST_VALUES = 2**26
@@ -24,7 +24,23 @@ _CLASSES_IN_LEGEND = 20
 def plot_embedding(cube: CubeLike, *, seed: int = 0) -> Figure:
     """A t-SNE map of up to 1,500 samples, coloured by answer, with given and suspect labels marked.
 
-    The job's input must still be as it read it.
+    Parameters
+    ----------
+    cube : a clustering's cube, or its location. The job's input must still be as it read it.
+    seed : the seed of the samples that are shown, and of their places.
+
+    Returns
+    -------
+    figure : a Matplotlib figure.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from distsparse import cluster, plot_embedding
+    >>> X = np.array([[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]])
+    >>> np.savez("points.npz", X=X, y=[0, -1, -1, 1, -1, -1])
+    >>> figure = plot_embedding(cluster("points.npz", "mapped.zarr", unlabeled=-1))
+    >>> figure.savefig("map.png")
     """
     cube = as_cube(cube, "clustering")
     return draw_embedding(Inputs(cube), as_tally(cube), seed)
@@ -68,7 +84,7 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
     return figure
 
 
-def _key(marker: str, fill: Any, edge: str) -> Line2D:
+def _key(marker: str, fill: ColorType, edge: str) -> Line2D:
     return Line2D(
         [],
         [],
@@ -122,7 +138,7 @@ def _hops(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     return np.nan_to_num(hops, posinf=hops[np.isfinite(hops)].max() + 1)
 
 
-def _principal_components(values: Any, seed: int) -> np.ndarray:
+def _principal_components(values: Block, seed: int) -> np.ndarray:
     from sklearn.decomposition import PCA
 
     if min(values.shape) <= _COMPONENTS:

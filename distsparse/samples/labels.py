@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from distsparse.samples.partition import Partition
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -38,6 +40,11 @@ class Labels:
         """(labels, columns)."""
         return (self.class_index[:, None] == self.columns).astype(np.float32)
 
+    def on_vertices(self, samples: Partition, vertex_of_row: np.ndarray) -> Self:
+        """These labels of rows, on the rows' vertices. Those of invalid rows are left out."""
+        vertex = samples.fetch(vertex_of_row, self.vertex)
+        return replace(self, vertex=vertex)[vertex >= 0]
+
     def among(self, sorted_vertices: np.ndarray) -> Self:
         """The labels of these vertices, which are numbered by their position."""
         kept = self[np.isin(self.vertex, sorted_vertices)]
@@ -56,11 +63,14 @@ class Labels:
         plain sample would hold few such pairs.
         """
         run = np.arange(len(self)) // 8
-        turn = np.random.default_rng(seed).permutation(run[-1] + 1)[run]
+        turn = np.random.default_rng(seed).permutation(run.max(initial=0) + 1)[run]
         return np.sort(self._shuffled_by_class(seed)[np.argsort(turn, kind="stable")[:size]])
 
     def _shuffled_by_class(self, seed: int) -> np.ndarray:
         return np.lexsort((np.random.default_rng(seed).random(len(self)), self.class_index))
+
+
+NO_LABELS = Labels(np.zeros(0, np.int64), np.zeros(0, np.int64), 0)
 
 
 def per_class(columns: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ graph is the partition with no peers.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from queue import SimpleQueue
 from typing import Any, Literal, Protocol, Self, TypeVar
@@ -65,6 +65,10 @@ class Partition:
     def n_concurrent(self) -> int:
         """How many solves may run at once. Between partitions their messages would mix."""
         return thread_count(self.n_jobs) if self.n_partitions == 1 else 1
+
+    def resized(self, n_owned: int) -> Self:
+        """The partition of another set, of which this one owns `n_owned`."""
+        return replace(self, bounds=np.cumsum([0, *self.gather(np.array([n_owned]))]))
 
     def owns(self, ids: np.ndarray) -> np.ndarray:
         return (ids >= self.start) & (ids < self.stop)

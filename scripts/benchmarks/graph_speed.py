@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from distsparse import FrameletClustering, GraphFramelet, nearest_neighbors
 from distsparse.graph.laplacian import Graph
 from distsparse.labelling.admm import PrimalDual
-from distsparse.labelling.progress import Monitor
+from distsparse.labelling.progress import Watcher
 from distsparse.labelling.settings import Settings
 from distsparse.samples.partition import Partition
 
@@ -101,8 +101,8 @@ def admm() -> None:
     solver = PrimalDual(graph, Settings("exact", tol=1e-12, max_iter=400))
     for n_problems in (1, 16):
         targets, clock = np.repeat(given[known, None], n_problems, axis=1), []
-        monitor = Monitor(lambda state, clock=clock: clock.append(time.perf_counter()))
-        solver.solve(known, np.ones(targets.shape), targets, monitor)
+        watcher = Watcher(lambda state, clock=clock: clock.append(time.perf_counter()))
+        solver.solve(known, np.ones(targets.shape), targets, watcher)
         ours = (clock[-1] - clock[-301]) / 300
         one, _ = timed(scipy_admm_step(adjacency, given, 1), 30)
         show(f"ADMM step, {n_problems} problems, SciPy one at a time", ours, n_problems * one)

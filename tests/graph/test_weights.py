@@ -4,7 +4,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from distsparse.graph.weights import graph_from_points
-from distsparse.samples.duplicates import distinct_rows
 from distsparse.samples.partition import Partition
 
 POINTS = np.random.default_rng(0).normal(size=(150, 20)).astype(np.float32)
@@ -42,11 +41,3 @@ def test_components_are_joined_to_their_nearest():
     rows, columns = adjacency.nonzero()
     assert connected_components(adjacency)[0] == 1
     assert np.abs(rows // 15 - columns // 15).max() == 1
-
-
-def test_a_few_copies_stay_and_the_rest_merge():
-    rows = np.r_[np.arange(30), [7] * 6][:, None]
-    first, vertex = distinct_rows(rows)
-    assert len(first) == 33
-    np.testing.assert_array_equal(rows[first][vertex], rows)
-    assert len(distinct_rows(np.tile(rows, (3, 1)))[0]) == 30

@@ -6,6 +6,7 @@ from distsparse.graph.weights import graph_from_points
 from distsparse.labelling.progress import UNWATCHED
 from distsparse.labelling.quadratic.label_gradients import regress_by_gradients
 from distsparse.labelling.quadratic.label_kernel import LabelKernel
+from distsparse.labelling.settings import Settings
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition, run_partitioned
 
@@ -21,7 +22,8 @@ def test_it_agrees_with_a_dense_solve_and_finds_flipped_labels():
         return LabelKernel(graph.normalized_laplacian(), 1e-2, 0.1)
 
     (fit, convergence), _ = run_partitioned(
-        [0, 100, 6000], lambda part: regress_by_gradients(kernel_of(part), labels, 0, UNWATCHED)
+        [0, 100, 6000],
+        lambda part: regress_by_gradients(kernel_of(part), labels, Settings(), UNWATCHED),
     )
     kernel = kernel_of(Partition.whole(6000)).between(labels.vertex, UNWATCHED)
     targets = labels.indicators() - labels.indicators().mean(axis=0)

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import laplacian
 
 from distsparse.graph.framelets import FAMILIES, Framelets
 from distsparse.graph.laplacian import Graph
+from distsparse.labelling.decisions import choose_mobility
 from distsparse.labelling.framelet_models import fit_framelet_model
 from distsparse.labelling.progress import UNWATCHED
 from distsparse.labelling.quadratic import model as quadratic
@@ -148,3 +149,21 @@ def test_one_label_is_heard_all_over_a_large_graph_of_few_hops():
     )
     rough, exact = rough - rough.mean(), exact - exact.mean()
     assert np.median(abs(rough - exact)) < 0.1 * np.median(abs(exact))
+
+
+def test_automatic_choices_do_not_jump_with_size():
+    shifts = np.array([quadratic.shift_for(hops) for hops in range(1, 500)])
+    assert shifts[23] == 1e-3
+    assert (shifts[1:] / shifts[:-1]).min() > 0.75
+    assert np.diff([choose_mobility(n) for n in range(5000)]).max() < 1e-3
+
+
+def test_a_stopping_rule_chooses_no_solver(problem, monkeypatch):
+    monkeypatch.setattr(quadratic, "_LEAST_VERTICES_PER_LABEL", 1)
+    _, _, adjacency, labels = problem(800, 700)
+    free, ruled = (
+        quadratic.fit_quadratic(whole(adjacency), labels, settings, UNWATCHED)
+        for settings in (Settings(), Settings(max_iter=1))
+    )
+    assert free.solver == ruled.solver == "label gradients"
+    assert free.convergence.n_iter > ruled.convergence.n_iter == 1

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sklearn.datasets import make_blobs
 from distsparse.graph.framelets import Framelets
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.weights import graph_from_points
-from distsparse.labelling.progress import Monitor
+from distsparse.labelling.progress import Watcher
 from distsparse.labelling.quadratic import label_kernel
 from distsparse.labelling.settings import MODELS, Settings
 from distsparse.labelling.solve import label_vertices
@@ -99,17 +100,19 @@ def test_whole_pipeline(problem, monkeypatch, model, n_labels, holds_root):
         monkeypatch.setattr(label_kernel, "_HELD_VALUES", 0)
     _, truth, first, labels = problem(2100, n_labels, 3)
     views = [first, problem(2100, n_labels, 3, "gaussian")[2]]
-    settings = Settings(model, tol=1e-6, class_shares=np.ones(3) / 3)
+    settings = Settings(model, tol=1e-6, class_sizes=(1 / 3,) * 3)
     if model != "quadratic":
         settings = replace(settings, nu=2.0, max_iter=150)
 
     def program(partition):
-        result = label_vertices(partition, [own(partition, v) for v in views], labels, settings)
-        return result, suggest(result.graph, labels, result.confidence, 3)
+        loaders = [own(partition, view).copy for view in views]
+        result = label_vertices(partition, loaders, labels, settings)
+        picks = suggest(result.graph, labels, result.per_vertex["confidence"], 3)
+        return SimpleNamespace(**result.per_vertex, **result.per_label), picks
 
     whole, picks = program(Partition.whole(2100))
     parts, split_picks = zip(*run_partitioned([0, 900, 2100], program), strict=True)
-    np.testing.assert_allclose(np.vstack([p.scores for p in parts]), whole.scores, atol=1e-4)
+    np.testing.assert_allclose(np.vstack([p.score for p in parts]), whole.score, atol=1e-4)
     np.testing.assert_array_equal(np.hstack([p.class_index for p in parts]), whole.class_index)
     np.testing.assert_allclose(parts[1].suspicion, whole.suspicion, atol=1e-3)
     np.testing.assert_array_equal(split_picks, [picks, picks])
@@ -127,18 +130,20 @@ def test_a_cancelled_run_resumes_to_the_same_bits(problem, model, n_labels):
         if len(steps) % 13 == 0:
             raise KeyboardInterrupt
 
-    def run(monitor):
+    def run(watcher):
         settings = Settings(model, nu=3.0, max_iter=60)
-        return label_vertices(Partition.whole(800), [adjacency], labels, settings, monitor)
+        return label_vertices(
+            Partition.whole(800), [adjacency.copy], labels, settings, watcher
+        ).per_vertex["score"]
 
     while True:
         try:
-            resumed = run(Monitor(on_step, saved.get))
+            resumed = run(Watcher(on_step, saved.get))
             break
         except KeyboardInterrupt:
             continue
     assert len(steps) == len(set(steps)) > 26
-    np.testing.assert_array_equal(resumed.scores, run(Monitor()).scores)
+    np.testing.assert_array_equal(resumed, run(Watcher()))
 
 
 def test_a_product_too_large_for_the_cache_is_scipys():

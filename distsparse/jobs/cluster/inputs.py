@@ -1,13 +1,12 @@
 """A clustering's samples, labels and given graph, as its coordinator holds them."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import encode_labels
+from distsparse.estimators.graph_inputs import Matrix, encode_labels
 from distsparse.io import edges, graphs
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
@@ -15,6 +14,7 @@ from distsparse.io.samples import ids_of, labels_of, refuse_invalid_if_quick
 from distsparse.jobs.cluster.building import SavedEdges
 from distsparse.jobs.cluster.storage import save_arrays, save_block
 from distsparse.jobs.runtime.job import Source, location_of
+from distsparse.stores.locations import Location
 
 
 class ClusterInput:
@@ -23,7 +23,7 @@ class ClusterInput:
     `labels` go by row. `n_entries` estimates the non-zeros of the given graph, if there is one.
     """
 
-    def __init__(self, data: Source, graph: Any, options: ReadOptions) -> None:
+    def __init__(self, data: Source, graph: Location | Matrix | None, options: ReadOptions) -> None:
         self._parts: list[edges.EdgePart] = []
         self._adjacency: sparse.csr_array | None = None
         self.n_entries = 0
@@ -57,7 +57,7 @@ class ClusterInput:
         save_block(f"{work}/edges.npz", self._adjacency)
         return [SavedEdges(f"{work}/edges.npz")]
 
-    def _open_graph(self, graph: Any) -> None:
+    def _open_graph(self, graph: Location | Matrix | None) -> None:
         ids = ids_of(self.dataset)
         parts = edges.edge_parts(location) if (location := location_of(graph)) else []
         if len(parts) > 1:

@@ -1,41 +1,41 @@
 """The clustering job: build the graph in partitions, then label it on them."""
 
 import dataclasses
-import json
 import logging
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from distsparse.errors import InputError
-from distsparse.estimators.clustering import FrameletClustering
+from distsparse.estimators.graph_inputs import Matrix
 from distsparse.estimators.validation import check_count
 from distsparse.features.views import WIDEST
-from distsparse.graph.weights import DEFAULT_NEIGHBORS
+from distsparse.graph.weights import neighbor_count
 from distsparse.io.labels import as_text
 from distsparse.io.options import split_keywords
 from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
-from distsparse.jobs.cluster.building import BuiltGraph, FromEdges, FromFeatures, InvalidSample
+from distsparse.jobs.cluster.building import from_edges, from_features
 from distsparse.jobs.cluster.inputs import ClusterInput
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
-from distsparse.jobs.cluster.storage import SavedRows, save_arrays
+from distsparse.jobs.cluster.storage import Folder, SavedRows, save_arrays
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source, locate
 from distsparse.jobs.runtime.lease import patience
 from distsparse.jobs.runtime.run import Run
 from distsparse.jobs.runtime.summary import summarise_samples
-from distsparse.kernels.threads import blas_threads_for, thread_count
-from distsparse.labelling.settings import Settings
+from distsparse.kernels.threads import blas_threads_for, serial_blas, thread_count
+from distsparse.labelling.build import Built
+from distsparse.labelling.settings import Settings, for_classes, settings_from
+from distsparse.samples.duplicates import InvalidSample
 from distsparse.samples.partition import Partition, run_partitioned
 from distsparse.stores import cubes, locations
 
@@ -47,16 +47,14 @@ logger = logging.getLogger(__name__)
 _CHUNK_SCORES = 1 << 20
 _MOST_PARTITIONS = 1024
 _CORE_SECONDS_PER_ENTRY = 5e-6
-_GRAPH_RECIPE = ("affinity", "n_neighbors", "reduction", "n_components")
-_NO_RECIPE = (None, "auto", "precomputed")
-_NOT_SETTINGS = ("n_jobs", "unlabeled")
+_OF_FEATURES = ("affinity", "n_neighbors", "reduction", "n_components")
 
 
 def cluster(
     data: Source,
     output: locations.Location,
     *,
-    graph: Any = None,
+    graph: locations.Location | Matrix | None = None,
     partitions: int | None = None,
     suggest: int = 0,
     overwrite: bool = False,
@@ -86,6 +84,20 @@ def cluster(
         The Dask client to run on. The default is the current one or, with none, threads.
     **options
         The parameters of `FrameletClustering`, such as `model`, and the fields of `ReadOptions`.
+
+    Returns
+    -------
+    cube
+        Each sample's `label`, `confidence`, `score`, `status`, `suspicion` and `suspect`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from distsparse import cluster
+    >>> X = np.array([[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]])
+    >>> np.savez("points.npz", X=X, y=["low", "", "", "high", "", ""])
+    >>> cluster("points.npz", "points.zarr")["label"].values.tolist()
+    ['low', 'low', 'low', 'high', 'high', 'high']
     """
     reading, settings = split_keywords(options)
     job = ClusterJob(
@@ -107,35 +119,38 @@ class ClusterJob(Job):
 
     kind = "clustering"
     data: Source
-    graph: Any = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    graph: locations.Location | Matrix | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
     partitions: int | None = None
     suggest: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [name for name in vars(Settings()) if name != "unlabeled"]
+        if unknown := sorted(self.settings.keys() - names):
+            raise InputError(f"cluster takes no {unknown[0]}. It takes {', '.join(names)}.")
+        settings = settings_from(self.settings)  # Once, since a generator gives another seed later.
+        if not isinstance(settings.family, str):
+            raise InputError("A job takes a family by name. For masks, use FrameletClustering.")
+        if isinstance(sizes := settings.class_sizes, Mapping):
+            settings.class_sizes = {as_text(name): size for name, size in sizes.items()}
+        object.__setattr__(self, "settings", {name: getattr(settings, name) for name in names})
 
     def inputs(self) -> dict[str, Source]:
         return {"data": self.data} | ({} if self.graph is None else {"graph": self.graph})
 
     def parameters(self) -> dict[str, Any]:
-        defaults = FrameletClustering().get_params()
-        defaults = {name: value for name, value in defaults.items() if name not in _NOT_SETTINGS}
-        if unknown := sorted(self.settings.keys() - defaults):
-            raise InputError(f"cluster takes no {unknown[0]}. It takes {', '.join(defaults)}.")
-        parameters = {**defaults, **self.settings, "suggest": self.suggest}
-        if not isinstance(parameters["family"], str):
-            raise InputError("A job takes a family by name. For masks, use FrameletClustering.")
-        if hasattr(sizes := parameters["class_sizes"], "items"):
-            parameters["class_sizes"] = {as_text(name): size for name, size in sizes.items()}
-        return parameters
+        settings = {name: value for name, value in self.settings.items() if name != "n_jobs"}
+        return settings | {"suggest": self.suggest}
 
     def check(self) -> float:
         check_count("suggest", self.suggest, least=0)
-        parameters = self.parameters()
-        if not self._input.has_graph and parameters["affinity"] == "precomputed":
+        if not self._input.has_graph and self.settings["affinity"] == "precomputed":
             raise InputError("Give a job its precomputed graph as `graph`.")
-        given = [name for name in _GRAPH_RECIPE if parameters[name] not in _NO_RECIPE]
+        given = [n for n in _OF_FEATURES if self.settings[n] not in (None, "auto", "precomputed")]
         if self._input.has_graph and given:
-            raise InputError(f"A given graph is used as it is: leave out {', '.join(given)}.")
-        self._solver_settings()
+            raise InputError(f"A given graph is used as it is: leave out `{'`, `'.join(given)}`.")
+        self._settings()
         if self.partitions is not None:
             check_count("partitions", self.partitions)
             if self.partitions > (most := min(self._size.n_vertices, _MOST_PARTITIONS)):
@@ -147,21 +162,20 @@ class ClusterJob(Job):
     def execute(self, run: Run) -> dict[str, Any]:
         cube = run.cube or self._create_cube(run)
         with run.phase("building the graph"):
-            graph = self._saved_graph(run) or self._build_graph(run, cube)
+            built = self._saved_graph(run) or self._build_graph(run, cube)
+        checkpoints, seconds = f"{run.work}/{built.shelf.name}/checkpoints", patience() / 2
         solve = Solve(
-            graph, self._solver_settings(), self.suggest, patience() / 2, run.work, cube, run.link
+            built, self._settings(), self.suggest, checkpoints, seconds, run.work, cube, run.link
         )
         with run.phase("solving", unit="steps"):
-            outcome = self._on_partitions(
-                run,
-                "solve-partition",
-                solve,
-                np.array(graph.vertex_bounds),
-                saved=lambda: locations.list_names(solve.checkpoint_folder),
+            bounds, saved = (
+                np.array(built.vertex_bounds),
+                partial(locations.list_names, checkpoints),
             )
+            outcome = self._on_partitions(run, "solve-partition", solve, bounds, saved)
         suggested = self._input.dataset.isel(sample=outcome.suggested)
         return {
-            "choices": json.loads(json.dumps(outcome.choices, default=np.generic.item)),
+            "choices": outcome.choices,
             "suggestions": ids_of(suggested).tolist(),
             "summary": {**summarise_samples(cube), "suspects": outcome.n_suspects},
         }
@@ -175,18 +189,15 @@ class ClusterJob(Job):
         n_samples, n_classes = self._input.dataset.sizes["sample"], len(self._input.classes)
         if self._input.has_graph:
             return GraphSize(n_samples, self._input.n_entries, n_classes)
-        parameters = self.parameters()
-        k = parameters["n_neighbors"] or DEFAULT_NEIGHBORS[parameters["affinity"]]
+        settings = self._settings()
+        k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
         # About half of a point's neighbours have it among their own.
-        return GraphSize(n_samples, int(1.5 * n_samples * min(k, n_samples)), n_classes)
+        return GraphSize(n_samples, int(1.5 * n_samples * k), n_classes)
 
-    def _solver_settings(self) -> Settings:
-        parameters, classes = self.parameters(), self._input.classes
-        del parameters["suggest"]
-        if isinstance(sizes := parameters["class_sizes"], dict):
-            named = {as_text(label): label for label in classes.tolist()}
-            parameters["class_sizes"] = {named.get(name, name): sizes[name] for name in sizes}
-        return FrameletClustering(**parameters).settings_for(classes)
+    def _settings(self) -> Settings:
+        affinity = {"affinity": "precomputed"} if self._input.has_graph else {}
+        classes = [as_text(label) for label in self._input.classes.tolist()]
+        return for_classes(settings_from({**self.settings, **affinity}), classes)
 
     def _create_cube(self, run: Run) -> cubes.Cube:
         dataset, classes = self._input.dataset, self._input.classes
@@ -197,20 +208,21 @@ class ClusterJob(Job):
             id_dtype=ids_of(dataset.isel(sample=slice(1))).dtype,
         )
 
-    def _saved_graph(self, run: Run) -> BuiltGraph | None:
+    def _saved_graph(self, run: Run) -> Built[Folder] | None:
         """An earlier attempt's graph, if its partitions suit this one."""
-        if (record := locations.read_json(f"{run.work}/graph.json")) is None:
+        record = locations.read_json(f"{run.work}/built.json")
+        if record is None:
             return None
         n_partitions = record["choices"]["partitions"]
         if self.partitions is None:
             suits = n_partitions >= fewest_partitions(self._size, run.workers())
         else:
             suits = n_partitions == self.partitions
-        return BuiltGraph(**record) if suits else None
+        return Built(Folder(run.work, record.pop("shelf")), **record) if suits else None
 
-    def _build_graph(self, run: Run, cube: cubes.Cube) -> BuiltGraph:
+    def _build_graph(self, run: Run, cube: cubes.Cube) -> Built[Folder]:
         dataset, labels = self._input.dataset, self._input.labels
-        locations.remove(f"{run.work}/graph.json")
+        locations.remove(f"{run.work}/built.json")
         save_arrays(f"{run.work}/labels.npz", dataclasses.asdict(labels))
         given = np.full(dataset.sizes["sample"], -1)
         given[labels.vertex] = labels.class_index
@@ -221,25 +233,23 @@ class ClusterJob(Job):
         n_partitions = self.partitions or choose_partitions(self._size, run.workers())
         shares = np.arange(n_partitions + 1) * dataset.sizes["sample"] // n_partitions
         try:
-            graph = self._on_partitions(run, "build-partition", self._builder(run), shares)
+            built = self._on_partitions(run, "build-partition", self._builder(run), shares)
         except InvalidSample as error:
             (row,) = error.args
             refuse_invalid(dataset, read_rows(dataset, slice(row, row + 1000)), row)
             raise
-        locations.write_json(f"{run.work}/graph.json", dataclasses.asdict(graph))
-        _log_graph(graph)
-        return graph
+        locations.write_json(f"{run.work}/built.json", vars(built) | {"shelf": built.shelf.name})
+        _log_graph(built)
+        return built
 
-    def _builder(self, run: Run) -> FromEdges | FromFeatures:
-        parameters, seed = self.parameters(), self._solver_settings().seed
+    def _builder(self, run: Run) -> Callable[[Partition], Built[Folder]]:
+        settings, where = self._settings(), (run.work, run.link)
         if self._input.has_graph:
-            return FromEdges(self._input.share_edges(run.work), seed, run.work, run.link)
+            return partial(from_edges, self._input.share_edges(run.work), settings.seed, *where)
         rows = rows_source(self._input.dataset)
         if run.client and not rows.shared:
             rows = SavedRows(rows, f"{run.work}/samples")
-        graph = {name: parameters[name] for name in _GRAPH_RECIPE}
-        skip_invalid = self.options.on_invalid == "skip"
-        return FromFeatures(rows, skip_invalid, seed, run.work, run.link, **graph)
+        return partial(from_features, rows, self.options.on_invalid == "skip", settings, *where)
 
     def _on_partitions(
         self,
@@ -247,29 +257,34 @@ class ClusterJob(Job):
         name: str,
         program: Callable[[Partition], Result],
         bounds: np.ndarray,
-        saved: Callable[[], Any] | None = None,
+        saved: Callable[[], object] | None = None,
     ) -> Result:
+        n_jobs = self.settings["n_jobs"]
         if run.client is None:
             # Ctrl-C reaches only this thread. The program's own learn of it through the link.
             with ThreadPoolExecutor(1) as pool:
                 try:
-                    return pool.submit(run.call, name, _in_one_process, program, bounds).result()
+                    return pool.submit(
+                        run.call, name, _in_one_process, program, bounds, n_jobs
+                    ).result()
                 except KeyboardInterrupt:
                     run.link.stop_reason = "The job was interrupted."
                     raise
         if len(bounds) == 2:
-            return run.call(name, _in_one_process, program, bounds)
+            return run.call(name, _in_one_process, program, bounds, n_jobs)
         from distsparse.jobs.dask.teams import run_team
 
         return run_team(run, name, program, bounds, self._size.n_bytes(len(bounds) - 1), saved)
 
 
-def _in_one_process(program: Callable[[Partition], Result], bounds: np.ndarray) -> Result:
-    n_threads = max(1, _threads_here() // (len(bounds) - 1))
+def _in_one_process(
+    program: Callable[[Partition], Result], bounds: np.ndarray, n_jobs: int | None
+) -> Result:
+    n_threads = max(1, min(thread_count(n_jobs), _threads_here()) // (len(bounds) - 1))
     if len(bounds) == 2:
         with blas_threads_for(WIDEST * int(bounds[-1])):
             return program(Partition(bounds, n_jobs=n_threads))
-    with threadpool_limits(1, "blas"):
+    with serial_blas:
         return run_partitioned(
             bounds.tolist(), lambda part: program(dataclasses.replace(part, n_jobs=n_threads))
         )[0]
@@ -283,7 +298,7 @@ def _threads_here() -> int:
     return thread_count(None)
 
 
-def _log_graph(graph: BuiltGraph) -> None:
+def _log_graph(graph: Built) -> None:
     choices, facts = graph.choices, [f"{graph.vertex_bounds[-1]:,} vertices"]
     if choices.get("neighbor_recall", 1) < 1:
         facts.append(f"approximate neighbours with a recall of {choices['neighbor_recall']:.3f}")

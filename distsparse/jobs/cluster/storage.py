@@ -2,12 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from distsparse.kernels.simd import aligned_zeros
@@ -20,7 +20,7 @@ from distsparse.stores import locations
 _MOST_OVERHEAD = 0.05  # The share of a solve's time that may go into its checkpoints.
 
 
-def save_arrays(location: str, arrays: Mapping[str, Any]) -> None:
+def save_arrays(location: str, arrays: Mapping[str, ArrayLike]) -> None:
     with locations.whole_file(location) as file:
         np.savez(file, **arrays)
 
@@ -61,24 +61,17 @@ class SavedRows(Rows):
 
 
 @dataclass(frozen=True)
-class SavedGraphs(Sequence[sparse.csr_array]):
-    """A partition's rows of each view's adjacency. Each is read when it is asked for."""
+class Folder:
+    """A shelf that keeps each array in a file, in the folder `name` within `work`."""
 
-    folder: str
-    rank: int
-    n_views: int
+    work: str
+    name: str
 
-    def save(self, view: int, adjacency: sparse.csr_array) -> None:
-        save_block(self._location(view), adjacency)
+    def __getitem__(self, array: str) -> Block:
+        return load_block(f"{self.work}/{self.name}/{array}.npz")
 
-    def __getitem__(self, view: Any) -> Any:
-        return load_block(self._location(range(self.n_views)[view]))
-
-    def __len__(self) -> int:
-        return self.n_views
-
-    def _location(self, view: int) -> str:
-        return f"{self.folder}/view-{view}.{self.rank}.npz"
+    def __setitem__(self, array: str, values: Block) -> None:
+        save_block(f"{self.work}/{self.name}/{array}.npz", values)
 
 
 class Checkpoints:

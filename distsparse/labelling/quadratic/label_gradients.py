@@ -11,25 +11,20 @@ from dataclasses import replace
 import numpy as np
 
 from distsparse.graph.laplacian import LANES, column_groups
-from distsparse.labelling.progress import Convergence, Monitor
+from distsparse.labelling.progress import Convergence, Watcher
 from distsparse.labelling.quadratic.label_kernel import LabelKernel, Regression, regress
+from distsparse.labelling.settings import Settings
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 
 _SAMPLED_LABELS = 128
 _LEAST_PROBES = 4
-_LEAST_VERTICES_PER_LABEL = 500
 _TOL = 0.03  # The kernel's own polynomial is less exact than this.
 _MAX_ITER = 200
 
 
-def are_far_apart(labels: Labels, n_vertices: int) -> bool:
-    """Whether this way takes fewer products with the graph than that on the vertices."""
-    return n_vertices >= _LEAST_VERTICES_PER_LABEL * len(labels)
-
-
 def regress_by_gradients(
-    kernel: LabelKernel, labels: Labels, seed: int, monitor: Monitor
+    kernel: LabelKernel, labels: Labels, settings: Settings, watcher: Watcher
 ) -> tuple[Regression, Convergence]:
     """What `regress` finds from the whole kernel, with λ and the surprise from a sample."""
 
@@ -37,15 +32,15 @@ def regress_by_gradients(
         block = kernel.spread(labels.vertex, charges)
         return kernel.graph.read(block, labels.vertex)[:, : charges.shape[1]].astype(float)
 
-    sample = labels.sample(_SAMPLED_LABELS, seed)
-    columns = _columns(product, len(labels), sample, monitor.within("sample"))
+    sample = labels.sample(_SAMPLED_LABELS, settings.seed)
+    columns = _columns(product, len(labels), sample, watcher.within("sample"))
     fit = regress((columns[sample] + columns[sample].T) / 2, labels[sample], trusted=False)
     inverse = _RoughInverse(columns, sample, fit.tolerance)
 
     # Leaving a label out takes the diagonal of (K + λ·I)⁻¹. Random signs probe it, in spare lanes.
     indicators = labels.indicators().astype(float)
     n_probes = _LEAST_PROBES + -(indicators.shape[1] + _LEAST_PROBES) % LANES
-    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (len(labels), n_probes))
+    signs = np.random.default_rng(settings.seed).choice([-1.0, 1.0], (len(labels), n_probes))
     targets = np.hstack([indicators - indicators.mean(axis=0), signs])
 
     def solve(group: slice) -> tuple[np.ndarray, Convergence]:
@@ -54,7 +49,8 @@ def regress_by_gradients(
             inverse,
             targets[:, group],
             kernel.graph.partition,
-            monitor.within(f"columns {group.start}"),
+            settings,
+            watcher.within(f"columns {group.start}"),
         )
 
     groups = column_groups(targets.shape[1])
@@ -69,17 +65,17 @@ def regress_by_gradients(
 
 
 def _columns(
-    product: Callable[[np.ndarray], np.ndarray], n_labels: int, sample: np.ndarray, monitor: Monitor
+    product: Callable[[np.ndarray], np.ndarray], n_labels: int, sample: np.ndarray, watcher: Watcher
 ) -> np.ndarray:
     """K[:, sample]."""
     groups = column_groups(len(sample))
-    state = monitor.begin(lambda: {"columns": np.zeros((n_labels, len(sample)))})
+    state = watcher.begin(lambda: {"columns": np.zeros((n_labels, len(sample)))})
     while not state.done:
         group = groups[state.iteration]
         state.arrays["columns"][:, group] = product(np.arange(n_labels)[:, None] == sample[group])
         state.iteration += 1
         state.done = state.iteration == len(groups)
-        monitor.on_step(state)
+        watcher.on_step(state)
     return state.arrays["columns"]
 
 
@@ -103,12 +99,14 @@ def _solve(
     inverse: _RoughInverse,
     targets: np.ndarray,
     partition: Partition,
-    monitor: Monitor,
+    settings: Settings,
+    watcher: Watcher,
 ) -> tuple[np.ndarray, Convergence]:
     """Preconditioned conjugate gradients on each column. Every partition holds all the arrays."""
+    tol, max_iter = settings.tol or _TOL, settings.max_iter or _MAX_ITER
     first = inverse(targets)
     first_energy = (targets * first).sum(axis=0)
-    state = monitor.begin(
+    state = watcher.begin(
         lambda: {"solution": 0 * targets, "residual": targets.copy(), "direction": first}
     )
     solution, residual, direction = (state.arrays[n] for n in ("solution", "residual", "direction"))
@@ -126,6 +124,6 @@ def _solve(
         state.residuals = {
             "residual": partition.broadcast((energy / first_energy).max().item()) ** 0.5
         }
-        state.done = state.residuals["residual"] <= _TOL or state.iteration >= _MAX_ITER
-        monitor.on_step(state)
-    return solution, Convergence.of(state, _TOL)
+        state.done = state.residuals["residual"] <= tol or state.iteration >= max_iter
+        watcher.on_step(state)
+    return solution, Convergence.of(state, tol)

@@ -11,7 +11,7 @@ import numpy as np
 
 from distsparse.graph.chebyshev import FilterBank
 from distsparse.graph.laplacian import Operator, column_groups
-from distsparse.labelling.progress import Monitor
+from distsparse.labelling.progress import Watcher
 from distsparse.samples.labels import Labels
 
 _HELD_VALUES = 2**25  # The most values of the kernel's square root to hold at once.
@@ -53,13 +53,13 @@ class LabelKernel:
         """K = ZᵀZ. Where Z is small enough to hold, that saves half of the products."""
         return self.graph.partition.n_vertices * n_labels <= _HELD_VALUES
 
-    def between(self, vertices: np.ndarray, monitor: Monitor) -> np.ndarray:
+    def between(self, vertices: np.ndarray, watcher: Watcher) -> np.ndarray:
         """K[vertices, vertices]."""
         graph, size = self.graph, len(vertices)
         groups = column_groups(size)
         holds_root = self.can_hold_root(size)
         n_rows = graph.n_rows if holds_root else size
-        state = monitor.begin(lambda: {"columns": np.zeros((n_rows, size), np.float32)})
+        state = watcher.begin(lambda: {"columns": np.zeros((n_rows, size), np.float32)})
         columns = state.arrays["columns"]
 
         def fill(group: slice) -> None:
@@ -76,7 +76,7 @@ class LabelKernel:
             graph.partition.map(fill, batch)
             state.iteration += len(batch)
             state.done = state.iteration == len(groups)
-            monitor.on_step(state)
+            watcher.on_step(state)
         if not holds_root:
             return (columns.astype(np.float64) + columns.T) / 2
         kernel = np.zeros((size, size))

@@ -5,20 +5,21 @@ With c the mean label and v = D^½(u − c), it minimises ‖(L_sym + ε·I)v‖
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.special import softmax
 
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.labelling.conjugate_gradients import HELD, Smoother
-from distsparse.labelling.progress import UNWATCHED, Convergence, Monitor
-from distsparse.labelling.quadratic.label_gradients import are_far_apart, regress_by_gradients
+from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
+from distsparse.labelling.quadratic.label_gradients import regress_by_gradients
 from distsparse.labelling.quadratic.label_kernel import LabelKernel, Regression, regress
 from distsparse.labelling.settings import Settings
 from distsparse.samples.labels import Labels
 
 _SHIFT = 1e-3
-_HOPS_WITHIN_REACH = 24
+_FREE_HOPS = 17  # With these, ε starts to fall from 25 hops on.
 _FEW_HOPS = 6  # On such a graph, conjugate gradients take fewer steps than the polynomial has.
 _SCREENING_SHIFT = 1e-2  # A sample's graph is coarser, so each step on it reaches farther.
 _KERNEL_TOL = 0.1
@@ -26,6 +27,9 @@ _GRADIENT_TOL = 1e-2
 _MAX_ITER = 5000
 _SAMPLED_LABELS = 256
 _FOLDS = 5
+_LEAST_VERTICES_PER_LABEL = 500
+
+Solver = Literal["label kernel", "label gradients", "vertex gradients"]
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,15 @@ class QuadraticFit:
 
     solution: np.ndarray
     held_out: np.ndarray | None
+    solver: Solver
+    shift: float
     tolerance: float
     surprise: float
     convergence: Convergence
 
 
 def fit_quadratic(
-    graph: Graph, labels: Labels, settings: Settings, monitor: Monitor, compared: bool = False
+    graph: Graph, labels: Labels, settings: Settings, watcher: Watcher, compared: bool = False
 ) -> QuadraticFit:
     """Solve from the labels' side when they are few, and from the vertices' when they are many.
 
@@ -52,20 +58,20 @@ def fit_quadratic(
     trusted = settings.trust_labels
 
     def regression_on(some: Labels) -> Regression:
-        return regress(kernel.between(some.vertex, monitor.within("kernel")), some, trusted)
+        return regress(kernel.between(some.vertex, watcher.within("kernel")), some, trusted)
 
-    if _kernel_is_cheaper(labels, hops, trusted and not compared):
-        fit = regression_on(labels)
+    solver = choose_solver(labels, graph.partition.n_vertices, hops, trusted, compared)
+    if solver != "vertex gradients":
+        if solver == "label gradients":
+            fit, convergence = regress_by_gradients(kernel, labels, settings, watcher)
+        else:
+            fit = regression_on(labels)
+            convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
         solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
-        convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
         held_out = None if trusted else fit.held_out
-        return QuadraticFit(solution, held_out, fit.tolerance, fit.surprise, convergence)
-
-    has_own_rule = settings.tol or settings.max_iter
-    if are_far_apart(labels, graph.partition.n_vertices) and not (trusted or has_own_rule):
-        fit, convergence = regress_by_gradients(kernel, labels, settings.seed, monitor)
-        solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
-        return QuadraticFit(solution, fit.held_out, fit.tolerance, fit.surprise, convergence)
+        return QuadraticFit(
+            solution, held_out, solver, shift, fit.tolerance, fit.surprise, convergence
+        )
 
     tolerance, surprise = 1 / (HELD * (graph.mean_degree or 1)), 0.0
     if compared or not trusted:
@@ -76,8 +82,8 @@ def fit_quadratic(
     tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
     smoother = Smoother(laplacian, shift, 2, tol, max_iter)
     fold = None if trusted else labels.folds(_FOLDS, settings.seed)
-    solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, monitor)
-    return QuadraticFit(solution, held_out, tolerance, surprise, convergence)
+    solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, watcher)
+    return QuadraticFit(solution, held_out, solver, shift, tolerance, surprise, convergence)
 
 
 def surprise_of(graph: Graph, labels: Labels) -> float:
@@ -95,7 +101,7 @@ def view_weights(surprises: Sequence[float]) -> np.ndarray:
 
 def shift_for(hops: int) -> float:
     """ε, lowered where needed so that the labels are felt so many hops away."""
-    return _SHIFT if hops <= _HOPS_WITHIN_REACH else 0.05 / hops**2
+    return min(_SHIFT, 0.05 / max(hops - _FREE_HOPS, 1) ** 2)
 
 
 def farthest_hop(graph: Graph, labels: Labels) -> int:
@@ -110,11 +116,21 @@ def farthest_hop(graph: Graph, labels: Labels) -> int:
     return hops
 
 
-def _kernel_is_cheaper(labels: Labels, hops: int, one_solve: bool) -> bool:
-    """The kernel costs a column per label; the other way, a dearer one per class and fold."""
-    if one_solve:
-        return hops > _FEW_HOPS and len(labels) <= max(96, 6 * labels.n_classes)
-    return len(labels) <= min(max(640, 32 * labels.n_classes), 4096)
+def choose_solver(
+    labels: Labels, n_vertices: int, hops: int, trusted: bool, compared: bool
+) -> Solver:
+    """The way with the fewest products with the graph. All three minimise the same objective.
+
+    The kernel costs a column per label; gradients, a dearer one per class and fold.
+    """
+    if trusted and not compared:
+        most = max(96, 6 * labels.n_classes) if hops > _FEW_HOPS else 0
+    else:
+        most = min(max(640, 32 * labels.n_classes), 4096)
+    if len(labels) <= most:
+        return "label kernel"
+    are_far_apart = n_vertices >= _LEAST_VERTICES_PER_LABEL * len(labels)
+    return "label gradients" if are_far_apart and not trusted else "vertex gradients"
 
 
 def _spread(kernel: LabelKernel, labels: Labels, charges: np.ndarray) -> np.ndarray:
@@ -126,7 +142,7 @@ def _spread(kernel: LabelKernel, labels: Labels, charges: np.ndarray) -> np.ndar
 
 
 def _solve_folds(
-    smoother: Smoother, labels: Labels, tolerance: float, fold: np.ndarray | None, monitor: Monitor
+    smoother: Smoother, labels: Labels, tolerance: float, fold: np.ndarray | None, watcher: Watcher
 ) -> tuple[np.ndarray, np.ndarray | None, Convergence]:
     """The solution for all labels and, as further columns, that without each fold."""
     graph, indicators = smoother.operator.graph, labels.indicators()
@@ -142,7 +158,7 @@ def _solve_folds(
             labels.vertex,
             ~absent / (tolerance * root**2),
             (indicators[:, column] - mean[column]) * root,
-            monitor.within(f"columns {group.start}"),
+            watcher.within(f"columns {group.start}"),
         )
         values = graph.unpack(block * graph.inverse_root_block, len(column)) + mean[column]
         solution[:, column[left_out < 0]] = values[:, left_out < 0]

@@ -13,6 +13,8 @@ from sklearn.neighbors import kneighbors_graph
 
 from distsparse import FrameletClustering, InputError, Status, cluster
 from distsparse.cli.app import main
+from distsparse.jobs.cluster.job import ClusterJob
+from distsparse.jobs.runtime.job import identify
 from distsparse.labelling.settings import MODELS
 from tests.jobs.squares import wait_until
 
@@ -66,6 +68,30 @@ def test_one_to_four_partitions_agree(run, client, model):
         assert cube.attrs["choices"]["partitions"] == count
         np.testing.assert_allclose(cube["score"], whole["score"], atol=1e-4)
         np.testing.assert_array_equal(cube["label"], whole["label"])
+
+
+@pytest.mark.parametrize("n_samples", [700, 4000])
+def test_repeated_rows_get_the_estimators_labels_in_any_partitions(run, monkeypatch, n_samples):
+    monkeypatch.setattr("distsparse.labelling.build._ORDERED_FROM", 3000)
+    points, truth = make_blobs(n_samples, 10, centers=3, cluster_std=5, random_state=0)
+    rows = np.random.default_rng(0).permutation(np.r_[:n_samples, [7] * 40, :200])
+    points, given = points[rows].round(), np.where(np.arange(len(rows)) < 150, truth[rows], -1)
+    fitted = FrameletClustering().fit(points, given)
+    assert fitted.affinity_matrix_.shape == (n_samples, n_samples)
+    for count in (1, 3):
+        cube = run(data_set(points, given), partitions=count, suggest=3)
+        np.testing.assert_array_equal(cube["label"], fitted.transduction_)
+        np.testing.assert_allclose(cube["score"], fitted.scores_, atol=1e-3)
+        assert cube.attrs["suggestions"] == fitted.suggest(3).tolist()
+
+
+def test_defaults_that_are_spelt_out_make_no_other_job(tmp_path):
+    def job_id(**settings):
+        job = ClusterJob(data=data_set(), output=str(tmp_path / "out"), settings=settings)
+        return identify(job)["job_id"]
+
+    assert job_id() == job_id(n_jobs=1, n_neighbors=20, levels=np.int8(1), random_state=None)
+    assert job_id(nu=2) == job_id(nu=2.0) != job_id()
 
 
 def test_conjugate_gradients_agree_over_partitions(run, client):
@@ -158,7 +184,7 @@ def test_a_rerun_goes_on_from_the_graph_and_the_checkpoint(run, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         cluster(data_set(), tmp_path / "out.zarr", **options)
     steps.clear()
-    monkeypatch.setattr("distsparse.jobs.cluster.job.FromFeatures", None)
+    monkeypatch.setattr("distsparse.jobs.cluster.job.from_features", None)
     cube = cluster(data_set(), tmp_path / "out.zarr", **options | {"partitions": None})
 
     np.testing.assert_array_equal(cube["score"], undisturbed["score"])
@@ -185,13 +211,13 @@ def test_missing_values_are_refused_by_name(run, tmp_path, monkeypatch, is_large
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "cubic"}, "model must be one of"),
-        ({"affinity": "near"}, "affinity must be one of"),
+        ({"model": "cubic"}, "`model` must be 'quadratic', or"),
+        ({"affinity": "near"}, "`affinity` must be 'auto', or"),
         ({"modle": "exact"}, "takes no modle"),
         ({"partitions": 0}, "at least 1"),
         ({"partitions": 601}, "at most 600"),
         ({"suggest": -1}, "at least 0"),
-        ({"class_sizes": {0: 1, 1: 1}}, "class_sizes names"),
+        ({"class_sizes": {0: 1, 1: 1}}, "`class_sizes` names"),
         ({"affinity": "precomputed"}, "as `graph`"),
         ({"graph": GRAPH, "n_neighbors": 5}, "used as it is"),
         ({"graph": GRAPH[1:, 1:]}, "599 vertices"),
