@@ -109,7 +109,7 @@ def build_given(
     """Take over the own rows of a symmetric adjacency, whose vertices are the samples."""
     rows = np.arange(samples.start, samples.stop)
     ordering = Ordering(samples, samples, rows)
-    if samples.n_partitions > 1:
+    if samples.n_partitions > 1 and samples.n_vertices >= _ORDERED_FROM:
         ordering = order_by_edges(samples, adjacency, seed)
         adjacency = ordering.move_graph(adjacency)
     entries = _shelve(shelf, 0, ordering.partition, adjacency)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 
-from distsparse.io import edges, graphs
+from distsparse.io import graphs
 from distsparse.io.samples import invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
@@ -99,7 +99,7 @@ def _key(marker: str, fill: ColorType, edge: str) -> Line2D:
 def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, str]:
     """The rows that are shown, their places, and the name of the method."""
     n_samples, location = inputs.cube.sizes["sample"], inputs.location("data")
-    is_graph = edges.is_graph(location)
+    is_graph = graphs.is_graph(location)
     if is_graph or not inputs.data["data"].size:
         rows = _choose_rows(n_samples, _POINTS, suspects, seed)
         if is_graph and n_samples <= _LARGEST_GRAPH:
@@ -133,8 +133,8 @@ def _choose_rows(n_samples: int, count: int, suspects: np.ndarray, seed: int) ->
 def _hops(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     from scipy.sparse.csgraph import shortest_path
 
-    _, adjacency = graphs.open_graph_dataset(inputs.location("data"), inputs.options, quiet=True)
-    hops = shortest_path(adjacency, unweighted=True, indices=rows)[:, rows]
+    _, graph = graphs.open_vertices(inputs.location("data"), inputs.options, quiet=True)
+    hops = shortest_path(graph.adjacency(), unweighted=True, indices=rows)[:, rows]
     return np.nan_to_num(hops, posinf=hops[np.isfinite(hops)].max() + 1)
 
 

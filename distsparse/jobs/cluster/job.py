@@ -31,13 +31,13 @@ from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source, locate
 from distsparse.jobs.runtime.lease import patience
 from distsparse.jobs.runtime.run import Run
-from distsparse.jobs.runtime.summary import summarise_samples
 from distsparse.kernels.threads import blas_threads_for, serial_blas, thread_count
 from distsparse.labelling.build import Built
 from distsparse.labelling.settings import Settings, for_classes, settings_from
 from distsparse.samples.duplicates import InvalidSample
 from distsparse.samples.partition import Partition, run_partitioned
 from distsparse.stores import cubes, locations
+from distsparse.stores.summary import summarise_samples
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -145,10 +145,10 @@ class ClusterJob(Job):
 
     def check(self) -> float:
         check_count("suggest", self.suggest, least=0)
-        if not self._input.has_graph and self.settings["affinity"] == "precomputed":
+        if not self._input.graph and self.settings["affinity"] == "precomputed":
             raise InputError("Give a job its precomputed graph as `graph`.")
         given = [n for n in _OF_FEATURES if self.settings[n] not in (None, "auto", "precomputed")]
-        if self._input.has_graph and given:
+        if self._input.graph and given:
             raise InputError(f"A given graph is used as it is: leave out `{'`, `'.join(given)}`.")
         self._settings()
         if self.partitions is not None:
@@ -187,15 +187,15 @@ class ClusterJob(Job):
     @cached_property
     def _size(self) -> GraphSize:
         n_samples, n_classes = self._input.dataset.sizes["sample"], len(self._input.classes)
-        if self._input.has_graph:
-            return GraphSize(n_samples, self._input.n_entries, n_classes)
+        if self._input.graph:
+            return GraphSize(n_samples, self._input.graph.n_entries, n_classes)
         settings = self._settings()
         k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
         # About half of a point's neighbours have it among their own.
         return GraphSize(n_samples, int(1.5 * n_samples * k), n_classes)
 
     def _settings(self) -> Settings:
-        affinity = {"affinity": "precomputed"} if self._input.has_graph else {}
+        affinity = {"affinity": "precomputed"} if self._input.graph else {}
         classes = [as_text(label) for label in self._input.classes.tolist()]
         return for_classes(settings_from({**self.settings, **affinity}), classes)
 
@@ -244,8 +244,8 @@ class ClusterJob(Job):
 
     def _builder(self, run: Run) -> Callable[[Partition], Built[Folder]]:
         settings, where = self._settings(), (run.work, run.link)
-        if self._input.has_graph:
-            return partial(from_edges, self._input.share_edges(run.work), settings.seed, *where)
+        if self._input.graph:
+            return partial(from_edges, self._input.graph.shared(run.work), settings.seed, *where)
         rows = rows_source(self._input.dataset)
         if run.client and not rows.shared:
             rows = SavedRows(rows, f"{run.work}/samples")

@@ -128,7 +128,9 @@ def test_sparse_samples_in_memory_reach_a_worker(run, client, tmp_path):
     np.testing.assert_array_equal(cube["label"], run(counts, **options)["label"])
 
 
-def test_a_folder_of_edge_lists_is_joined_by_id(run, client, tmp_path):
+@pytest.mark.parametrize("ordered_from", [0, N + 1])
+def test_a_folder_of_edge_lists_is_joined_by_id(run, client, tmp_path, monkeypatch, ordered_from):
+    monkeypatch.setattr("distsparse.labelling.build._ORDERED_FROM", ordered_from)
     rows, columns = GRAPH[:-1, :-1].nonzero()
     edges = pd.DataFrame({"source": IDS[rows], "target": IDS[columns]}).sample(
         frac=1, random_state=0
@@ -137,7 +139,7 @@ def test_a_folder_of_edge_lists_is_joined_by_id(run, client, tmp_path):
     for part in range(3):
         edges[part::3].to_parquet(tmp_path / "edges" / f"{part}.parquet", index=False)
     table()[["id", "label"]].to_csv(tmp_path / "labels.csv", index=False)
-    options = {"partitions": 2, "client": client, "unlabeled": None}
+    options = {"partitions": 2, "client": client if ordered_from else None, "unlabeled": None}
     cube = run(tmp_path / "labels.csv", graph=tmp_path / "edges", **options)
 
     joined = GRAPH.maximum(GRAPH.T)[:-1, :-1]
