@@ -12,7 +12,8 @@ from contextlib import suppress
 from types import FrameType
 
 from distributed import Worker
-from distributed.core import Status
+
+from distsparse.jobs.dask import internals
 
 _POLL_SECONDS = 0.05
 
@@ -21,7 +22,7 @@ def dask_setup(worker: Worker) -> None:
     """Dask calls this as the worker starts, after it has installed its own handler."""
 
     def on_sigterm(number: int, frame: FrameType | None) -> None:
-        if worker.status in (Status.running, Status.paused):
+        if not internals.is_leaving(worker):
             worker.loop.add_callback(_retire, worker)
         elif callable(stop_at_once):
             stop_at_once(number, frame)
@@ -30,10 +31,10 @@ def dask_setup(worker: Worker) -> None:
 
 
 async def _retire(worker: Worker) -> None:
-    worker.status = Status.closing_gracefully  # It starts no further task.
+    internals.start_no_more_tasks(worker)
     # Partitions and coordinators, which may run for hours, have left the thread pool and are not
     # counted. They resume elsewhere.
-    while worker.state.executing_count:
+    while internals.is_busy(worker):
         await asyncio.sleep(_POLL_SECONDS)
     with suppress(OSError):  # The scheduler may be stopping too.
         await worker.scheduler.retire_workers(workers=[worker.address])

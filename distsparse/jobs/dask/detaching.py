@@ -4,9 +4,8 @@ import time
 from functools import partial
 
 from distributed import Client, fire_and_forget, get_worker, worker_client
-from distributed.core import Status as WorkerStatus
 
-from distsparse.jobs.dask import preflight
+from distsparse.jobs.dask import internals, preflight
 from distsparse.jobs.dask.executor import DaskExecutor, Opaque
 from distsparse.jobs.dask.joining import joined
 from distsparse.jobs.runtime.coordinator import Submission, coordinate, start_store
@@ -36,11 +35,7 @@ def detach(submission: Submission, client: Client) -> None:
 
 
 def _coordinate(submission: Opaque) -> None:
-    worker = get_worker()
-
-    def is_moving() -> bool:
-        return worker.status not in (WorkerStatus.running, WorkerStatus.paused)
-
+    is_moving = partial(internals.is_leaving, get_worker())
     # The task leaves the worker's thread pool, and Dask retires no worker that has such a task.
     with worker_client() as client:
         coordinate(submission.open(), partial(joined, client), is_moving=is_moving)

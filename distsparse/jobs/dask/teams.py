@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 from distributed import Client, Future, KilledWorker, get_worker, secede
-from distributed.core import Status as WorkerStatus
 
 from distsparse.errors import JobError
+from distsparse.jobs.dask import internals
 from distsparse.jobs.dask.executor import Opaque
 from distsparse.jobs.dask.placement import crowding, place
 from distsparse.jobs.dask.transport import CommTransport, PartitionLost, post_office
@@ -206,7 +206,7 @@ def _serve(rank: int, orders: Opaque) -> tuple[Any, float]:
     # Holding no thread of the pool, members never wait for one another's, however few there are.
     # Autoscaling also leaves alone a worker that has such a task.
     secede()
-    n_threads = max(1, get_worker().state.nthreads // addresses.count(addresses[rank]))
+    n_threads = max(1, internals.threads_of(get_worker()) // addresses.count(addresses[rank]))
     with closing(CommTransport(team, rank, addresses, check)) as transport:
         with _turn(transport, rank, addresses, check):
             result, seconds = perform(program, Partition(bounds, rank, transport, n_threads))
@@ -216,13 +216,13 @@ def _serve(rank: int, orders: Opaque) -> tuple[Any, float]:
 def _watchman(link: Link) -> Callable[[], None]:
     """A function that raises once this task should stop."""
     worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
+    is_cancelled = internals.cancellation(worker)
 
     def check() -> None:
         link.check()
-        if task.state == "cancelled":
+        if is_cancelled():
             raise PartitionLost("The team was dropped.")
-        if worker.status not in (WorkerStatus.running, WorkerStatus.paused):
+        if internals.is_leaving(worker):
             raise PartitionLost(f"Worker {worker.address} is closing.")
 
     return check

@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 from distributed import Worker, get_worker
-from distributed.comm import Comm, connect
+from distributed.comm import Comm
 from distributed.metrics import context_meter
 from distributed.protocol import to_serialize
 
+from distsparse.jobs.dask import internals
 from distsparse.jobs.runtime.executors import POLL_SECONDS
 
 _OPERATION = "distsparse_messages"
@@ -46,7 +47,6 @@ class PostOffice:
 
     async def receive(self, comm: Comm, team: str, sender: int, receiver: int) -> None:
         messages = self.queue(team, sender, receiver)
-        comm.allow_offload = False
         with suppress(OSError):
             while True:
                 messages.put(await comm.read())
@@ -56,8 +56,8 @@ class PostOffice:
 def post_office() -> PostOffice:
     """That of the worker which runs this task. From the first call on, it accepts messages."""
     worker = get_worker()
-    office = worker.extensions.setdefault(_OPERATION, PostOffice())
-    worker.handlers[_OPERATION] = office.receive
+    office = internals.attach(worker, _OPERATION, PostOffice())
+    internals.accept_streams(worker, _OPERATION, office.receive)
     return office
 
 
@@ -136,7 +136,7 @@ class _Connection:
 
     def __init__(self, worker: Worker, address: str, heading: Mapping[str, Any]) -> None:
         self.failure: str | None = None
-        self._loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
+        self._loop = internals.event_loop(worker)
         self._parcels: asyncio.Queue[Any] = asyncio.Queue()
         self._sending = asyncio.run_coroutine_threadsafe(
             self._send(worker, address, heading), self._loop
@@ -149,10 +149,8 @@ class _Connection:
 
     async def _send(self, worker: Worker, address: str, heading: Mapping[str, Any]) -> None:
         try:
-            comm = await connect(address, **worker.connection_args)
-            comm.allow_offload = False
+            comm = await internals.open_stream(worker, address, _OPERATION, **heading)
             try:
-                await comm.write({"op": _OPERATION, "reply": False, **heading})
                 while (packed := await self._parcels.get()) is not _HUNG_UP:
                     await comm.write(packed)
                     del packed
