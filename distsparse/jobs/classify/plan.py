@@ -10,7 +10,11 @@ from scipy import sparse
 
 from distsparse.errors import InputError
 from distsparse.jobs.classify.training import Profile
+from distsparse.jobs.dask.placement import enlarged, may_grow, wait_for_room
 from distsparse.jobs.runtime.executors import Worker
+from distsparse.jobs.runtime.run import Run
+
+Kind = Literal["held", "sharded", "regenerated"]
 
 # Dask starts to spill at 70% of a limit. A worker needs some of that for libraries and queries.
 _USABLE_SHARE, _OVERHEAD_BYTES = 0.7, 450e6
@@ -52,7 +56,7 @@ class Needs:
 class Plan:
     """Every worker holds all atoms; or each holds a shard; or each regenerates a shard's."""
 
-    kind: Literal["held", "sharded", "regenerated"]
+    kind: Kind
     needs: Needs
 
     def __str__(self) -> str:
@@ -64,25 +68,44 @@ class Plan:
         return f"a dictionary of {_size(self.needs.atoms)}, {how[self.kind]}"
 
 
+def plan_for(needs: Needs, run: Run) -> Plan:
+    """The plan for this run's workers. Before a refusal, a cluster is asked to grow."""
+
+    def fits(workers: Sequence[Worker]) -> bool:
+        return _quickest_kind(needs, workers) is not None
+
+    workers = run.workers()
+    if not fits(workers) and may_grow(run) and enlarged(workers, fits):
+        workers = wait_for_room(run, fits)
+    return choose_plan(needs, workers)
+
+
 def choose_plan(needs: Needs, workers: Sequence[Worker]) -> Plan:
     """The quickest plan that fits. If none does, refuse."""
+    if kind := _quickest_kind(needs, workers):
+        return Plan(kind, needs)
     rooms = [room_of(worker) for worker in workers]
-    if needs.atoms <= min(rooms):
-        return Plan("held", needs)
     if not needs.divisible:
         raise InputError(
             f"This method needs its {_size(needs.atoms)} of atoms on every worker, and one has "
             f"room for {_size(min(rooms))}. Raise `memory_limit`, or use fewer features."
         )
-    if needs.atoms <= sum(rooms):
-        return Plan("sharded", needs)
-    if needs.samples <= sum(rooms):
-        return Plan("regenerated", needs)
     raise InputError(
         f"The workers have room for {_size(sum(rooms))} in all, which holds neither the dictionary "
         f"({_size(needs.atoms)} or more) nor its samples ({_size(needs.samples)}). "
         "Add workers, raise `memory_limit`, or use fewer `n_components`."
     )
+
+
+def _quickest_kind(needs: Needs, workers: Sequence[Worker]) -> Kind | None:
+    rooms = [room_of(worker) for worker in workers]
+    if needs.atoms <= min(rooms):
+        return "held"
+    if needs.divisible and needs.atoms <= sum(rooms):
+        return "sharded"
+    if needs.divisible and needs.samples <= sum(rooms):
+        return "regenerated"
+    return None
 
 
 def room_of(worker: Worker) -> float:

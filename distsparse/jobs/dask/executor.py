@@ -11,11 +11,15 @@ from typing import Any
 
 import dask
 from dask.sizeof import sizeof
+from dask.typing import Key
+from dask.utils import key_split
 from distributed import Client, Future, KilledWorker, get_worker, span
 from distributed.client import FutureCancelledError
 from distributed.comm import CommClosedError
 
 from distsparse.errors import JobError
+from distsparse.jobs.dask import internals
+from distsparse.jobs.dask.stalls import LOST, ask, movable, silent
 from distsparse.jobs.runtime.executors import (
     POLL_SECONDS,
     Executor,
@@ -33,11 +37,12 @@ logger = logging.getLogger(__name__)
 # enough of a backlog for an adaptive cluster to grow by, and the same for a job of any size.
 _BACKLOG = 128
 _BACKLOG_BYTES = 200e6
-_LOST = "The connection to the scheduler was lost."
+# Dask takes a task that has never run to last 0.5 s, and wants a thread for every 5 s of backlog.
+_DECOYS_PER_THREAD = 10
 
 
 class DaskExecutor(Executor):
-    """Submits tasks through `client`. Dask reruns those of a worker that is lost."""
+    """Submits tasks through `client`. Those of a worker that is lost or silent run elsewhere."""
 
     client: Client
 
@@ -46,6 +51,7 @@ class DaskExecutor(Executor):
         self.client = client
         self._topic = topic
         self.guard: Future | None = None
+        self._decoys: list[Future] = []
 
     def workers(self) -> list[Worker]:
         workers = self._worker_records()
@@ -56,17 +62,31 @@ class DaskExecutor(Executor):
             if not worker["status"].startswith("closing")  # It starts no more tasks.
         ]
 
+    def paused_workers(self) -> set[str]:
+        """The addresses of those that start no task, for lack of memory."""
+        workers = self._worker_records()
+        return {address for address, worker in workers.items() if worker["status"] == "paused"}
+
+    def request_threads(self, n_threads: int) -> None:
+        """Have an adaptive cluster keep `n_threads` until `close`, by tasks that none can run."""
+        numbers = range(len(self._decoys), _DECOYS_PER_THREAD * n_threads)
+        key, unheard_of = task_key("request-workers"), {"distsparse-nothing": 1}
+        self._decoys += self.client.map(int, numbers, key=key, resources=unheard_of)
+
+    def close(self) -> None:
+        self._release(self._decoys)
+
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Future:
         # As a task's result it is recomputed when lost, reaches late workers, and is freed with
         # the job even if the client is killed.
-        recipe = Opaque(Shared(load, *arguments))
-        return self.client.submit(Opaque.open, recipe, key=task_key(name))
+        shared = Opaque(Shared(load, *arguments))
+        return self.client.submit(Opaque.open, shared, key=movable(task_key(name)))
 
     def span(self, name: str) -> AbstractContextManager[object]:
         return span(name)
 
     def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
-        future = self._submit(task_key(name), function, arguments)
+        future = self._submit(movable(task_key(name)), function, arguments)
         (finished,) = self.as_completed([future])
         return self._account(self.result(finished))
 
@@ -87,7 +107,7 @@ class DaskExecutor(Executor):
                     if (entry := next(numbered, None)) is None:
                         break
                     number, item = entry
-                    future = self._submit((group, number), function, (item, *arguments))
+                    future = self._submit(movable(group, number), function, (item, *arguments))
                     future.add_done_callback(finished.put)
                     sent[future] = getattr(item, "nbytes", None) or sizeof(item)
                 if not sent:
@@ -104,14 +124,16 @@ class DaskExecutor(Executor):
         """An argument for tasks, which draws them to it. It is on `worker` while that lives."""
         parts = [self._as_argument(argument) for argument in arguments]
         where = {"workers": [worker.address], "allow_other_workers": True}
-        return self.client.submit(_load, Opaque(load), *parts, key=task_key(name), **where)
+        return self.client.submit(_load, Opaque(load), *parts, key=movable(task_key(name)), **where)
 
     def call_each(
         self, name: str, function: Callable[..., Result], calls: Mapping[int, Iterable[Any]]
     ) -> Iterator[tuple[int, Result]]:
         """Run a task on each set of arguments, and yield its number and result as it finishes."""
         group = task_key(name)
-        numbers = {self._submit((group, n), function, given): n for n, given in calls.items()}
+        numbers = {
+            self._submit(movable(group, n), function, given): n for n, given in calls.items()
+        }
         for future in self.as_completed(numbers):
             yield numbers[future], self._account(self.result(future))
             future.release()
@@ -132,25 +154,28 @@ class DaskExecutor(Executor):
 
     def result(self, future: Future) -> Any:
         """The result of a finished future. If its worker has just died, wait for the rerun."""
+        seconds = 5 * POLL_SECONDS
         while True:
             self._check_scheduler()
             try:
-                return future.result(timeout=5 * POLL_SECONDS)
+                return future.result(timeout=seconds)
             except KilledWorker as error:
                 raise JobError(
-                    f"{error.allowed_failures + 1} workers died while running {error.task}. They "
-                    "probably ran out of memory: give each worker more."
+                    f"{error.allowed_failures + 1} workers died while running "
+                    f"{key_split(error.task)}. They probably ran out of memory: give each "
+                    "worker more."
                 ) from error
             except (CommClosedError, FutureCancelledError) as error:
                 if future.status == "error":
                     raise
-                raise JobError(_LOST) from error
+                raise JobError(LOST) from error
             except TimeoutError:
                 if future.status == "error":
                     raise
                 self.check()
+                seconds = min(2 * seconds, patience())  # A large result takes longer to arrive.
 
-    def _submit(self, key: Any, function: Callable[..., Any], arguments: Iterable[Any]) -> Future:
+    def _submit(self, key: Key, function: Callable[..., Any], arguments: Iterable[Any]) -> Future:
         parts = [self._as_argument(argument) for argument in arguments]
         return self.client.submit(
             _perform, self.guard, self._topic, Opaque(function), *parts, key=key
@@ -185,13 +210,16 @@ class DaskExecutor(Executor):
         return are_paused
 
     def _worker_records(self) -> dict[str, Any]:
-        information: Any = self.client.scheduler_info(n_workers=-1)
-        self._check_scheduler()
-        return information.get("workers", {}) if information else {}
+        """Those of the workers that answer."""
+        workers = ask(self.client, lambda: internals.worker_records(self.client))
+        stalled = silent(
+            {address: one["last_seen"] for address, one in workers.items()}, patience()
+        )
+        return {address: one for address, one in workers.items() if address not in stalled}
 
     def _check_scheduler(self) -> None:
         if self.client.status != "running":
-            raise JobError(_LOST)
+            raise JobError(LOST)
 
     def _release(self, futures: Iterable[Future]) -> None:
         # Unlike cancelling, releasing does not wait for a scheduler that may be gone.

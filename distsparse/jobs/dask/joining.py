@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from distributed import Client
 
-from distsparse.jobs.dask import preflight
+from distsparse.errors import JobError
+from distsparse.jobs.dask import preflight, stalls
 from distsparse.jobs.dask.executor import DaskExecutor
-from distsparse.jobs.dask.monitor import TOPIC, JobBoard, page_address
+from distsparse.jobs.dask.monitor import TOPIC, page_address
 from distsparse.jobs.runtime.job import Job
 from distsparse.jobs.runtime.lease import RENEWAL_SECONDS, patience
 from distsparse.jobs.runtime.progress import Link, Progress, repeating
@@ -22,10 +23,10 @@ logger = logging.getLogger(__name__)
 def joined(client: Client, job: Job, run: Run) -> Iterator[None]:
     """While the block lasts, `run` sends its tasks to the cluster, and shows on its dashboard."""
     run.executor = executor = DaskExecutor(client, run.link.check, run.link.topic)
-    preflight.check_scheduler(client)
+    preflight.prepare_scheduler(client)
     run.dashboard = page_address(client)
     name = f"{job.kind} {job.output.rpartition('/')[2]}"
-    with _reporting(client, job, run.progress, run.link), executor.span(name):
+    with _reporting(client, job, run.progress, run.link), closing(executor), executor.span(name):
         with run.phase("preflight"):
             preflight.check_workers(executor, job, run.marker)
         yield
@@ -35,13 +36,17 @@ def joined(client: Client, job: Job, run: Run) -> Iterator[None]:
 def _reporting(client: Client, job: Job, progress: Progress, link: Link) -> Iterator[None]:
     """While the block runs, pass tasks' reports to `progress`, and `progress` to the scheduler."""
 
-    def report(state: str = "running") -> None:
-        if client.status != "running":
-            return
+    def report(state: str, seconds: float | None = None) -> None:
         heading = {"output": job.output, "kind": job.kind, "state": state, "patience": patience()}
-        with suppress(OSError, TimeoutError):
-            message = heading | progress.snapshot(curves=True)
-            client.sync(client.scheduler.log_event, topic=TOPIC, msg=message, callback_timeout=5)
+        message = heading | progress.snapshot(curves=True)
+        stalls.ask(client, lambda: client.log_event(TOPIC, message), seconds)
+
+    def keep_in_touch() -> None:
+        try:
+            if not link.stop_reason:
+                report("running")
+        except JobError as error:  # Every wait of the job asks the link whether to go on.
+            link.stop_reason = link.stop_reason or str(error)
 
     def receive(event: tuple[float, dict[str, Any]]) -> None:
         _, content = event
@@ -52,15 +57,15 @@ def _reporting(client: Client, job: Job, progress: Progress, link: Link) -> Iter
             logger.info(content["message"])
 
     said: set[str] = set()
-    client.register_plugin(JobBoard())
     client.subscribe_topic(link.topic, receive)
     state = "stopped"
     try:
-        report()
-        with repeating(report, RENEWAL_SECONDS):
+        report("running")
+        with repeating(keep_in_touch, RENEWAL_SECONDS):
             yield
         state = "done"
     finally:
-        report(state)
+        with suppress(JobError):
+            report(state, 2 * RENEWAL_SECONDS)
         if client.status == "running":
             client.unsubscribe_topic(link.topic)

@@ -1,29 +1,28 @@
-"""The scheduler's side of a job: its dashboard page, its metrics, and the watch for stalls."""
+"""The scheduler's side of a job: its dashboard page, its metrics, and who may see them."""
 
-import asyncio
-import logging
 import math
+import os
+import socket
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jinja2
+import psutil
 from distributed import Client, Scheduler, SchedulerPlugin
 from prometheus_client import REGISTRY
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from tornado import web
-from tornado.ioloop import PeriodicCallback
 
-from distsparse.jobs.dask import internals
-from distsparse.jobs.runtime.lease import RENEWAL_SECONDS
+from distsparse.jobs.dask import internals, stalls
 from distsparse.jobs.runtime.progress import Snapshot
-
-logger = logging.getLogger(__name__)
 
 Jobs = Callable[[], list[Snapshot]]
 
@@ -42,7 +41,8 @@ _GAUGES = {
 def page_address(client: Client) -> str | None:
     """The address of the distsparse page, if the cluster has a dashboard."""
     with suppress(KeyError):
-        return f"{client.dashboard_link.removesuffix('/status')}/distsparse"
+        link = stalls.ask(client, lambda: client.dashboard_link)
+        return f"{link.removesuffix('/status')}/distsparse"
     return None
 
 
@@ -55,14 +55,9 @@ class JobBoard(SchedulerPlugin):
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._reports: dict[str, Snapshot] = {}
-        self._silent: set[str] = set()
-        self._restarts: dict[str, asyncio.Task[Any]] = {}
-        self._watch = PeriodicCallback(self._restart_stalled_workers, 2000 * RENEWAL_SECONDS)
-        self._watch.start()
         self._withdraw = _serve(scheduler, self.jobs)
 
     async def close(self) -> None:
-        self._watch.stop()
         self._withdraw()
 
     def log_event(self, topic: str, msg: Any) -> None:
@@ -83,37 +78,37 @@ class JobBoard(SchedulerPlugin):
             for job in reversed(self._reports.values())
         ]
 
-    def _restart_stalled_workers(self) -> None:
-        """Do what Dask does after five minutes, sooner, since a stalled task holds up its job."""
-        # A detached job falls silent with the worker that coordinates it, so it counts for longer.
-        now = time.time()
-        limits = [
-            job["patience"]
-            for job in self._reports.values()
-            if job["state"] == "running" and now < job["received"] + 3 * job["patience"]
-        ]
-        silent = {
-            address
-            for address, worker in self._scheduler.workers.items()
-            if limits and now > worker.last_seen + max(limits)
-        }
-        # Two looks, since every worker seems silent just after the scheduler itself was paused.
-        for address in (silent & self._silent) - self._restarts.keys():
-            logger.warning("Worker %s is silent. Its tasks will run elsewhere.", address)
-            self._restarts[address] = asyncio.create_task(self._restart(address))
-        self._silent = silent
 
-    async def _restart(self, address: str) -> None:
-        stimulus = f"distsparse-stall-{time.time()}"
-        try:
-            with suppress(OSError, TimeoutError):
-                restart = self._scheduler.restart_workers(
-                    [address], wait_for_workers=False, on_error="return", stimulus_id=stimulus
-                )
-                await asyncio.wait_for(restart, 10)
-            await self._scheduler.remove_worker(address, stimulus_id=stimulus)
-        finally:
-            del self._restarts[address]
+class OwnerOnly(SchedulerPlugin):
+    """Closes a dashboard on loopback, which TLS does not cover, to this machine's other users."""
+
+    async def start(self, scheduler: Scheduler) -> None:
+        await internals.guard_pages(scheduler, _is_owners)
+
+
+def _is_owners(port: int, dashboard_port: int) -> bool:
+    """Whether this process's user made the connection from `port`. No secret is needed to tell."""
+    if sys.platform == "linux":
+        return _user_of(port, dashboard_port) in (os.geteuid(), 0)
+    user = psutil.Process().username()
+    for process in psutil.process_iter(["username", "net_connections"]):
+        for each in (process.info["username"] == user and process.info["net_connections"]) or ():
+            if each.raddr and (each.laddr.port, each.raddr.port) == (port, dashboard_port):
+                return True
+    return False
+
+
+def _user_of(port: int, dashboard_port: int) -> int | None:
+    """From Linux's table of sockets, which also has those of a tunnel that sshd keeps."""
+    loopback = f"{int.from_bytes(socket.inet_aton('127.0.0.1'), sys.byteorder):08X}"
+    ends = f"{loopback}:{port:04X}", f"{loopback}:{dashboard_port:04X}"
+    for table in Path("/proc/self/net").glob("tcp*"):
+        for line in table.read_text().splitlines()[1:]:
+            _, local, remote, _, _, _, _, user, _, inode, *_ = line.split()
+            # A socket that has been closed has no inode, and reads as root's.
+            if local.endswith(ends[0]) and remote.endswith(ends[1]) and inode != "0":
+                return int(user)
+    return None
 
 
 def _serve(scheduler: Scheduler, jobs: Jobs) -> Callable[[], None]:

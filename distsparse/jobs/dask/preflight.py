@@ -4,33 +4,36 @@ import importlib.metadata
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+
+from distributed import Client, get_worker
 
 from distsparse.errors import UnfitCluster
+from distsparse.jobs.dask.executor import DaskExecutor
+from distsparse.jobs.dask.monitor import JobBoard
+from distsparse.jobs.dask.stalls import Rescuer, ask, movable
 from distsparse.jobs.runtime.executors import task_key
 from distsparse.jobs.runtime.job import Job
 from distsparse.jobs.runtime.versions import versions
 from distsparse.stores import locations
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-    from distsparse.jobs.dask.executor import DaskExecutor
-
 logger = logging.getLogger(__name__)
 
 
-def check_scheduler(client: "Client") -> None:
-    """The scheduler unpickles tasks and serves our page, so it needs the package too."""
+def prepare_scheduler(client: Client) -> None:
+    """Check that the scheduler, which unpickles tasks, has this package. Give it our plugins."""
     try:
-        found = client.run_on_scheduler(importlib.metadata.version, "distsparse")
+        version = partial(client.run_on_scheduler, importlib.metadata.version, "distsparse")
+        found = ask(client, version)
     except ModuleNotFoundError as error:
         raise UnfitCluster(_different("The scheduler", "distsparse", "no")) from error
     if found != versions()["distsparse"]:
         raise UnfitCluster(_different("The scheduler", "distsparse", found))
+    for plugin in (JobBoard(), Rescuer()):
+        ask(client, partial(client.register_plugin, plugin))
 
 
-def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
+def check_workers(executor: DaskExecutor, job: Job, marker: str) -> None:
     """Check the workers that there are, and make each later one check itself before it works.
 
     `marker` is a file in the job's output.
@@ -44,7 +47,7 @@ def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
         executor.client.submit(
             check_this_worker,
             *arguments,
-            key=task_key("preflight"),
+            key=movable(task_key("preflight")),
             workers=address,
             allow_other_workers=address is not None,
             priority=100,
@@ -67,8 +70,6 @@ def check_workers(executor: "DaskExecutor", job: Job, marker: str) -> None:
 
 
 def check_this_worker(expected: Mapping[str, str], needed: Sequence[str], module: str) -> None:
-    from distributed import get_worker
-
     worker = f"Worker {get_worker().address}"
     for package, found in versions().items():
         # Releases that differ in the last number compute and store the same.

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
-from distributed import Client, Future, KilledWorker, get_worker, secede
+from distributed import Future, KilledWorker, get_worker, secede
 
 from distsparse.errors import JobError
 from distsparse.jobs.dask import internals
-from distsparse.jobs.dask.executor import Opaque
-from distsparse.jobs.dask.placement import crowding, place
+from distsparse.jobs.dask.executor import DaskExecutor, Opaque
+from distsparse.jobs.dask.placement import crowding, place, wait_for_room
 from distsparse.jobs.dask.transport import CommTransport, PartitionLost, post_office
 from distsparse.jobs.runtime.executors import POLL_SECONDS, Result, Worker, perform, task_key
 from distsparse.jobs.runtime.lease import patience
@@ -32,8 +32,6 @@ logger = logging.getLogger(__name__)
 _MOST_LOSSES = 5
 _PRIORITY = 100
 _GRACE_SECONDS = 2
-# Dask takes a task that has never run to last 0.5 s, and wants a thread for every 5 s of backlog.
-_REQUESTS_PER_THREAD = 10
 
 
 class _Outgrown(Exception):
@@ -53,34 +51,41 @@ def run_team(
     `n_bytes` is the memory of all partitions. If the program makes checkpoints, `saved` returns
     something that changes with each.
     """
-    assert run.client is not None
+    executor = run.executor
+    assert isinstance(executor, DaskExecutor)
     n_partitions = len(bounds) - 1
     n_losses, progress = 0, None
-    with _requesting_threads(run, run.client, n_partitions):
-        while True:
-            team = _Team(run, run.client, n_partitions, n_bytes / n_partitions, saved is not None)
-            try:
-                return team.perform(name, program, bounds)
-            except _Outgrown:
-                logger.info("Spreading the partitions over the workers that have joined.")
-            except PartitionLost as loss:
-                earlier, progress = progress, saved and saved()
-                n_losses = n_losses + 1 if progress == earlier else 1
-                if n_losses == _MOST_LOSSES:
-                    raise JobError(
-                        f"The partitions were lost {n_losses} times in a row. {loss} If workers "
-                        "run out of memory, give each more, or use more workers and `partitions`."
-                    ) from loss
-                logger.info("%s Restarting all partitions from the last checkpoint.", loss)
+    if n_partitions > sum(worker.threads for worker in run.workers()):
+        executor.request_threads(n_partitions)
+    while True:
+        team = _Team(run, executor, n_partitions, n_bytes / n_partitions, saved is not None)
+        try:
+            return team.perform(name, program, bounds)
+        except _Outgrown:
+            logger.info("Spreading the partitions over the workers that have joined.")
+        except PartitionLost as loss:
+            earlier, progress = progress, saved and saved()
+            n_losses = n_losses + 1 if progress == earlier else 1
+            if n_losses == _MOST_LOSSES:
+                raise JobError(
+                    f"The partitions were lost {n_losses} times in a row. {loss} If workers "
+                    "run out of memory, give each more, or use more workers and `partitions`."
+                ) from loss
+            logger.info("%s Restarting all partitions from the last checkpoint.", loss)
 
 
 class _Team:
     """The coordinator's side of one team."""
 
     def __init__(
-        self, run: Run, client: Client, n_partitions: int, bytes_each: float, resumable: bool
+        self,
+        run: Run,
+        executor: DaskExecutor,
+        n_partitions: int,
+        bytes_each: float,
+        resumable: bool,
     ) -> None:
-        self._run, self._client = run, client
+        self._run, self._executor = run, executor
         self._needs = (n_partitions, bytes_each)
         self._placement = self._wait_for_room()
         # Without checkpoints, moving to new workers is only worth what little has been done.
@@ -95,24 +100,18 @@ class _Team:
         team, self._start_by = uuid.uuid4().hex, np.inf
         orders = Opaque((team, addresses, program, bounds, self._run.link))
         outcomes = self._gather(name, _serve, addresses, orders)
-        self._run.executor.core_seconds += sum(seconds for _, seconds in outcomes)
+        self._executor.core_seconds += sum(seconds for _, seconds in outcomes)
         return outcomes[0][0]
 
     def _wait_for_room(self) -> list[Worker]:
-        most_workers, deadline = 0, 0.0
-        while not (placement := place(*self._needs, workers := self._run.workers())):
-            shortage = (
-                f"The graph needs about {format_bytes(int(self._needs[1]))} for each of "
-                f"{self._needs[0]} partitions, more than the {len(workers)} workers can hold."
-            )
-            if len(workers) > most_workers:
-                logger.info("%s Waiting for more workers.", shortage)
-                most_workers, deadline = len(workers), time.monotonic() + 2 * patience()
-            if time.monotonic() > deadline:
-                raise JobError(f"{shortage} Add workers, or give them more memory.")
-            time.sleep(POLL_SECONDS)
-            self._check_job()
-        return placement
+        workers = wait_for_room(self._run, lambda workers: bool(place(*self._needs, workers)))
+        if placement := place(*self._needs, workers):
+            return placement
+        raise JobError(
+            f"The graph needs about {format_bytes(int(self._needs[1]))} for each of "
+            f"{self._needs[0]} partitions, more than the {len(workers)} workers can hold. "
+            "Add workers, or give them more memory."
+        )
 
     def _gather(
         self, name: str, function: Callable[..., Any], addresses: Sequence[str], *arguments: Any
@@ -120,7 +119,7 @@ class _Team:
         """The results of `function(index, *arguments)` on the worker at each address."""
         group, changed = task_key(name), threading.Event()
         futures = [
-            self._client.submit(
+            self._executor.client.submit(
                 function, index, *arguments, key=(group, index), workers=address, priority=_PRIORITY
             )
             for index, address in enumerate(addresses)
@@ -131,7 +130,7 @@ class _Team:
             while True:
                 changed.wait(2 * POLL_SECONDS)
                 changed.clear()
-                self._check_job()
+                self._run.link.check()
                 if any(future.status == "error" for future in futures):
                     raise self._first_cause(futures)
                 if all(future.status == "finished" for future in futures):
@@ -143,16 +142,10 @@ class _Team:
             for future in futures:
                 future.release()
 
-    def _check_job(self) -> None:
-        self._run.link.check()
-        if self._client.status != "running":
-            raise JobError("The connection to the scheduler was lost.")
-
     def _check_workers(self) -> None:
-        workers = self._run.executor.workers()
-        self._check_job()
+        workers = self._executor.workers()
         if lost := set(self._placement) - set(workers):
-            raise PartitionLost(f"Worker {lost.pop().address} has left.")
+            raise PartitionLost(f"Worker {lost.pop().address} has left or is silent.")
         if time.monotonic() > self._start_by:
             self._refuse_paused_workers()
         if time.monotonic() < self._movable_until and crowding(self._placement) > 1:
@@ -162,10 +155,9 @@ class _Team:
 
     def _refuse_paused_workers(self) -> None:
         """A worker that Dask has paused starts no task, and one pinned to it cannot move."""
-        records = self._client.scheduler_info(n_workers=-1)["workers"]
-        for address in {worker.address for worker in self._placement} & records.keys():
-            if records[address]["status"] == "paused":
-                raise JobError(f"Worker {address} is paused for lack of memory. Give it more.")
+        paused = self._executor.paused_workers() & {worker.address for worker in self._placement}
+        if paused:
+            raise JobError(f"Worker {paused.pop()} is paused for lack of memory. Give it more.")
 
     def _first_cause(self, futures: Sequence[Future]) -> BaseException:
         """When one member fails, the others report that they have lost it, and may be quicker."""
@@ -179,20 +171,6 @@ class _Team:
                 return PartitionLost(str(errors[0]) if errors else "A partition has stopped.")
             self._check_workers()
             time.sleep(POLL_SECONDS / 4)
-
-
-@contextmanager
-def _requesting_threads(run: Run, client: Client, n_threads: int) -> Iterator[None]:
-    """Make an adaptive cluster grow, by a backlog of tasks that no worker can ever run."""
-    lacking = n_threads > sum(worker.threads for worker in run.workers())
-    requests = range(_REQUESTS_PER_THREAD * n_threads * lacking)
-    keys = task_key("request-workers")
-    futures = client.map(int, requests, key=keys, resources={"distsparse-nothing": 1})
-    try:
-        yield
-    finally:
-        for future in futures:
-            future.release()
 
 
 def _open_post_office(index: int) -> None:

@@ -1,18 +1,22 @@
 import logging
 import os
 import signal
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
 from distsparse import InputError, Status, classify, load_model
 from distsparse.cli.app import main
 from distsparse.jobs.classify import job, plan, shards
-from distsparse.jobs.classify.plan import Needs, Plan, choose_plan
+from distsparse.jobs.classify.plan import Needs, choose_plan
 from distsparse.jobs.runtime.executors import Worker
+from tests.jobs.conftest import loopback_cluster
+from tests.jobs.dask.stalling import stall  # noqa: F401
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def files(tmp_path):
 
 
 def force(monkeypatch, kind):
-    monkeypatch.setattr(job, "choose_plan", lambda needs, _: Plan(kind, needs))
+    monkeypatch.setattr(plan, "_quickest_kind", lambda needs, workers: kind)
     monkeypatch.setattr(shards, "_SHARD_ATOMS", 500)
 
 
@@ -68,6 +72,39 @@ def test_a_lost_shard_is_rebuilt(files, tmp_path, client, monkeypatch):
     found = classify(*files, tmp_path / "sharded.zarr", client=client)
     assert lost
     assert_array_equal(found["label"], expected["label"])
+
+
+def test_shards_leave_a_stalled_worker(files, tmp_path, client, monkeypatch, stall):  # noqa: F811
+    expected = classify(*files, tmp_path / "held.zarr")
+    force(monkeypatch, "sharded")
+    take, stalled = shards.ShardedDictionary.take, []
+
+    def take_and_stall_a_worker(dictionary, indices):
+        if indices.ndim == 2 and not stalled:
+            address = min(min(client.who_has(dictionary._shards[:1]).values()))
+            stalled.append(stack.enter_context(stall(client.run(os.getpid)[address])))
+        return take(dictionary, indices)
+
+    monkeypatch.setattr(shards.ShardedDictionary, "take", take_and_stall_a_worker)
+    with ExitStack() as stack:
+        found = classify(*files, tmp_path / "sharded.zarr", client=client)
+    assert stalled
+    assert_array_equal(found["label"], expected["label"])
+
+
+def test_an_adaptive_cluster_grows_before_a_refusal(files, tmp_path, monkeypatch):
+    # The samples take 200 × 64 × 8 bytes, and the atoms more.
+    monkeypatch.setattr(plan, "room_of", lambda worker: 70_000)
+    with loopback_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+        settings = {"penalty": 0.05, "shifts": 1, "n_components": 64, "client": client}
+        monkeypatch.setattr(plan.Needs, "at_least", lambda _: Needs(1e6, 1e5, divisible=True))
+        with pytest.raises(InputError, match="neither the dictionary"):
+            classify(*files, tmp_path / "fixed.zarr", **settings)
+
+        cluster.adapt(minimum=1, maximum=2, interval="200ms", wait_count=25)
+        cube = classify(*files, tmp_path / "grown.zarr", **settings)
+    assert cube.attrs["plan"] == "regenerated"
+    assert (cube["status"] == Status.DONE).all()
 
 
 def test_fit_stores_the_lazy_dictionary(files, tmp_path, client, monkeypatch, caplog):

@@ -1,12 +1,10 @@
 import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import psutil
 import pytest
 from distributed import Client, Security
 from distributed.core import Status
@@ -20,6 +18,7 @@ from distsparse.jobs.runtime.lease import latest_attempt, request_cancel
 from distsparse.stores.groups import store_attributes
 from tests.jobs.conftest import loopback_cluster
 from tests.jobs.dask.relay import Relay
+from tests.jobs.dask.stalling import stall  # noqa: F401
 from tests.jobs.squares import wait_until
 
 
@@ -117,7 +116,7 @@ def test_two_jobs_take_turns_and_a_cancelled_one_gives_way(job, client, start, t
 
 
 def test_a_graph_that_no_worker_can_hold_fails_with_its_size(job, client, monkeypatch):
-    monkeypatch.setattr("distsparse.jobs.dask.teams.patience", lambda: 0.1)
+    monkeypatch.setattr("distsparse.jobs.dask.placement.patience", lambda: 0.1)
     with pytest.raises(JobError, match=r"10\.00 GiB for each of 2 partitions"):
         run_job(replace(job, n_bytes=20 * 2**30), client=client)
 
@@ -138,16 +137,13 @@ def test_a_worker_that_stays_paused_is_named(job, client, monkeypatch):
         client.run(set_paused, False, workers=[address])
 
 
-def test_a_stalled_worker_is_replaced(job, client, start, monkeypatch):
-    monkeypatch.setenv("DISTSPARSE_TIMEOUT", "2")
+def test_a_team_leaves_a_stalled_worker_as_it_is(job, client, start, stall):  # noqa: F811
     running = start(job, client=client)
     stalled = job.pids()[1]
-    os.kill(stalled, signal.SIGSTOP)
-    release(job)
-
-    running.result()
+    with stall(stalled):
+        release(job)
+        running.result()
     assert stalled not in result_of(job)
-    wait_until(lambda: not psutil.pid_exists(stalled))
 
 
 def test_partitions_leave_a_retired_worker_and_spread_to_an_added_one(job, client, start):
@@ -171,6 +167,8 @@ def test_an_adaptive_cluster_with_tls_grows_from_nothing_to_what_memory_needs(jo
         loopback_cluster(0, security=Security.temporary()) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        # One worker has threads enough for both partitions, and memory for only one.
+        cluster.new_spec["options"]["nthreads"] = 2
         cluster.adapt(minimum=0, maximum=2, interval="200ms", wait_count=25)
         run_job(replace(job, n_bytes=4e9), client=client)
         assert all(address.startswith("tls://") for address in client.nthreads())
