@@ -1,6 +1,7 @@
-"""Connecting to a cluster, or starting one that only this machine can reach."""
+"""Connecting to a cluster, or starting one that only this user can reach."""
 
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +11,15 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
+from distributed.deploy.utils import nprocesses_nthreads
 
 from distsparse.errors import InputError, JobError
+from distsparse.jobs.dask.certificates import make_certificates
+from distsparse.jobs.dask.monitor import OwnerOnly
 from distsparse.jobs.dask.worker_processes import ENVIRONMENT, restoring_environment, start_template
+from distsparse.jobs.runtime.lease import patience
+from distsparse.kernels import memory
+from distsparse.kernels.threads import thread_count
 
 _LOOPBACK = "127.0.0.1"
 # A terminal sends Ctrl-C to the workers too. The command stops them, once the job's state is saved.
@@ -29,6 +36,7 @@ def local_cluster(
     """Start worker processes. By default they share this machine's cores and memory."""
     if memory_limit is not None:
         _check_memory_limit(memory_limit)
+    workers, threads_per_worker, share = _share_machine(workers, threads_per_worker)
     settings = {
         "distributed.worker.multiprocessing-method": "forkserver" if start_template() else "spawn",
         **{f"distributed.nanny.pre-spawn-environ.{name}": v for name, v in ENVIRONMENT.items()},
@@ -36,14 +44,21 @@ def local_cluster(
         "distributed.deploy.lost-worker-timeout": "365d",
         # A model is memory that Dask can neither spill nor wait out: a paused worker would hang.
         "distributed.worker.memory.pause": False,
+        # These workers are ours, so Dask may restart one that stays silent after its tasks moved.
+        "distributed.scheduler.worker-ttl": f"{2 * patience()}s",
+        # A worker's HTTP port cannot be closed, so it serves nothing.
+        "distributed.worker.http.routes": [],
     }
     with dask.config.set(settings), restoring_environment():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
                 n_workers=workers,
-                threads_per_worker=threads_per_worker or (1 if workers else None),
-                memory_limit=memory_limit or "auto",
+                threads_per_worker=threads_per_worker,
+                memory_limit=memory_limit or share,
+                security=_private_security(),
+                protocol="tls",
+                scheduler_kwargs={"plugins": [OwnerOnly()]},
                 # `host` alone leaves the HTTP ports open on every interface.
                 host=_LOOPBACK,
                 dashboard_address=f"{_LOOPBACK}:8787",
@@ -53,6 +68,29 @@ def local_cluster(
             )
         with cluster, Client(cluster, set_as_default=False) as client:
             yield client
+
+
+def _share_machine(workers: int | None, threads: int | None) -> tuple[int, int, int]:
+    """The number of workers, and the threads and bytes of each."""
+    cores, n_bytes = thread_count(None), memory.memory_limit()
+    if workers is None:
+        # A container may have many cores and little memory, and threads share the libraries.
+        affordable = int(n_bytes // (2 * _SMALLEST_WORKER))
+        wanted = cores // threads if threads else nprocesses_nthreads(cores)[0]
+        workers = max(1, min(wanted, affordable))
+        threads = threads or math.ceil(cores / workers)
+    return workers, threads or 1, int(max(n_bytes // workers, _SMALLEST_WORKER))
+
+
+def _private_security() -> Security:
+    """Credentials that live in memory. Dask's own temporary ones take longer, being RSA."""
+    files = {name: content.decode() for name, content in make_certificates(days=3650).items()}
+    own: dict[str, Any] = {
+        f"tls_{role}_{part}": files[name]
+        for role in ("scheduler", "worker", "client")
+        for part, name in (("cert", "tls.crt"), ("key", "tls.key"))
+    }
+    return Security(require_encryption=True, tls_ca_file=files["ca.crt"], **own)
 
 
 @contextmanager

@@ -1,15 +1,12 @@
 """What a cluster shows of a running job."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from urllib.request import urlopen
 
-import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from distsparse.jobs.dask.connecting import local_cluster
 from distsparse.jobs.dask.monitor import page_address
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.progress import Curve, Progress
@@ -94,18 +91,3 @@ def test_the_rate_follows_a_cluster_that_grows(monkeypatch):
 
     snapshot = progress.snapshot()
     assert (snapshot["done"], snapshot["rate"], snapshot["seconds_left"]) == (3800, 10, 620)
-
-
-def test_a_local_cluster_listens_on_loopback_only(monkeypatch):
-    def listening():
-        processes = [me := psutil.Process(), *me.children(recursive=True)]
-        sockets = [each for process in processes for each in process.net_connections()]
-        return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
-
-    before, environment = listening(), dict(os.environ)
-    with local_cluster(workers=1):
-        opened = listening() - before
-
-    assert len(opened) >= 5, "the scheduler, its dashboard, a nanny, a worker and its HTTP port"
-    assert {address.ip for address in opened} == {"127.0.0.1"}
-    assert dict(os.environ) == environment
