@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.limits import check_image_size
-from distsparse.io.names import folded, listed
+from distsparse.io.names import counted, folded, listed
 from distsparse.io.options import parse_shape
 from distsparse.samples.rows import as_rows, map_rows
 from distsparse.samples.types import Block
@@ -42,25 +43,23 @@ def shape_samples(contents: Contents, request: Request) -> None:
 
 def describe_shape(shape: Sequence[int]) -> str:
     if len(shape) == 1:
-        return f"{shape[0]:,} feature{'' if shape[0] == 1 else 's'}"
+        return counted(shape[0], "feature")
     return f"{'x'.join(map(str, shape))} values"
 
 
-def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int | None]:
-    """The position of each wanted name. Repeated names pair up in their order."""
+def find_columns(names: Sequence[str], wanted: Sequence[str], place: str) -> list[int]:
+    """The position of each of the training data's names. Repeated names pair up in their order."""
     spell = str if set(wanted) <= set(names) else folded
     positions = defaultdict(list)
     for position, name in reversed(list(enumerate(names))):
         positions[spell(name)].append(position)
-    return [found.pop() if (found := positions[spell(name)]) else None for name in wanted]
-
-
-def refuse_missing_columns(place: str, wanted: Sequence[str], found: Sequence[int | None]) -> None:
-    if missing := [name for name, position in zip(wanted, found, strict=True) if position is None]:
+    found = [left.pop() if (left := positions[spell(name)]) else -1 for name in wanted]
+    if missing := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
         raise InputError(
             f"{place} lacks columns that the training data has: {listed(missing)}. Columns are "
             "matched by name; add them, or leave them out of both with `ignore_columns`."
         )
+    return found
 
 
 def _match_columns(contents: Contents, wanted: Sequence[str], place: str) -> None:
@@ -68,19 +67,14 @@ def _match_columns(contents: Contents, wanted: Sequence[str], place: str) -> Non
     names = contents.feature_names.tolist()
     if names == list(wanted):
         return
-    found = find_columns(names, wanted)
-    refuse_missing_columns(place, wanted, found)
+    found = find_columns(names, wanted, place)
     if extra := sorted(set(range(len(names))).difference(found)):
         contents.notes.append(
             f"Left out, as the training data lacks them: {listed(names[i] for i in extra)}"
         )
-    choose, sparse = partial(_columns, np.array(found)), as_rows(contents.data).sparse
+    choose, sparse = itemgetter((slice(None), np.array(found))), as_rows(contents.data).sparse
     contents.data = map_rows(contents.data, choose, (len(found),), sparse=sparse)
     contents.feature_names = np.array(wanted, dtype=object)
-
-
-def _columns(columns: np.ndarray, block: Block) -> Block:
-    return block[:, columns]
 
 
 def _unflatten(contents: Contents, shape: tuple[int, ...], request: Request) -> None:

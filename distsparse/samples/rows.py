@@ -10,14 +10,15 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from distsparse.samples.types import Block
+from distsparse.samples.types import Block, Samples
 
 BLOCK_BYTES = 2**23
 IN_MEMORY_BYTES = 2**28  # More samples than this are read as they are needed.
 
 
-def rows_per_block(shape: Sequence[int], dtype: np.typing.DTypeLike) -> int:
+def rows_per_block(shape: Sequence[int], dtype: DTypeLike) -> int:
     """How many dense samples fill one block."""
     return max(1, BLOCK_BYTES // max(1, math.prod(shape[1:]) * np.dtype(dtype).itemsize))
 
@@ -41,7 +42,9 @@ class Rows(ABC):
     sparse = False
     shared = True
 
-    def __init__(self, shape: Sequence[int], dtype: Any, block_rows: int | None = None) -> None:
+    def __init__(
+        self, shape: Sequence[int], dtype: DTypeLike, block_rows: int | None = None
+    ) -> None:
         self.shape = tuple(map(int, shape))
         self.dtype = np.dtype(dtype).newbyteorder("=")
         self.block_rows = int(block_rows or rows_per_block(shape, dtype))
@@ -70,7 +73,7 @@ class Rows(ABC):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Block:
+    def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> Block:
         if isinstance(rows, slice):
             span = range(len(self))[rows]
             if span and span.step == 1:
@@ -88,7 +91,7 @@ class Rows(ABC):
         block = self.take(distinct)
         return block if np.array_equal(distinct, rows) else block[order]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         block = self[:]
         return np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), dtype)
 
@@ -96,12 +99,15 @@ class Rows(ABC):
 class ArrayRows(Rows):
     """An array that slices itself: NumPy, SciPy CSR, zarr, or a lazy xarray variable."""
 
-    def __init__(self, array: Any, *, shared: bool = False, block_rows: int | None = None) -> None:
-        self.sparse = hasattr(array, "nnz")
-        if self.sparse:
+    def __init__(
+        self, array: Samples, *, shared: bool = False, block_rows: int | None = None
+    ) -> None:
+        if hasattr(array, "nnz"):
+            self.sparse = True
             block_rows = sparse_rows_per_block(array.shape[0], array.nnz)
         super().__init__(array.shape, array.dtype, block_rows)
-        self.array, self.shared = array, shared
+        self.array: Any = array
+        self.shared = shared
 
     def read(self, start: int, stop: int) -> Block:
         if not self.sparse:
@@ -113,7 +119,7 @@ def sparse_rows_per_block(n_rows: int, n_values: int) -> int:
     return max(1, min(n_rows, BLOCK_BYTES // 8 * n_rows // max(1, n_values)))
 
 
-def read_csr_rows(arrays: Sequence[Any], start: int, stop: int, n_columns: int) -> Block:
+def read_csr_rows(arrays: Sequence[Samples], start: int, stop: int, n_columns: int) -> Block:
     """Some rows of a CSR matrix whose values, indices and row pointers are arrays on disk."""
     from scipy.sparse import csr_array
 
@@ -127,7 +133,7 @@ def read_csr_rows(arrays: Sequence[Any], start: int, stop: int, n_columns: int) 
     return block
 
 
-def as_rows(array: Any) -> Rows:
+def as_rows(array: Samples) -> Rows:
     return array if isinstance(array, Rows) else ArrayRows(array)
 
 
@@ -154,8 +160,12 @@ class MappedRows(Rows):
 
 
 def map_rows(
-    data: Any, function: Callable[[Block], Block], shape: Sequence[int], *, sparse: bool = False
-) -> Any:
+    data: Block | Rows,
+    function: Callable[[Block], Block],
+    shape: Sequence[int],
+    *,
+    sparse: bool = False,
+) -> Block | Rows:
     """Apply `function` to a NumPy array now, and to anything else as it is read."""
     if isinstance(data, np.ndarray):
         return function(data)
@@ -216,7 +226,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"LazyArray(shape={self.shape}, dtype={self.dtype}, sparse={self.rows.sparse})"
 
-    def __deepcopy__(self, memo: Any) -> "LazyArray":
+    def __deepcopy__(self, memo: object) -> "LazyArray":
         return self  # It cannot be written to.
 
     def __getitem__(self, key: Any) -> Any:
@@ -231,7 +241,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         within = np.arange(chosen.size).reshape(chosen.shape)
         return block[(slice(None) if isinstance(first, slice) else within, *rest)]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.rows, dtype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -240,7 +250,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return getattr(ufunc, method)(*_loaded(inputs), **kwargs)
 
-    def astype(self, dtype: Any, **options: Any) -> np.ndarray:
+    def astype(self, dtype: DTypeLike, **options: Any) -> np.ndarray:
         return np.asarray(self).astype(dtype, **options)
 
     def transpose(self, *axes: Any) -> np.ndarray:

@@ -1,33 +1,20 @@
 """AnnData's .h5ad files, read by h5py: cells are the samples, and `obs` holds the labels."""
 
+from functools import partial
+
 import h5py
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Data, Request
-from distsparse.io.formats.containers import samples_first
+from distsparse.io.formats.containers import SparseRows, samples_first
 from distsparse.io.formats.hdf5 import Hdf5Rows, open_hdf5, stored_array
 from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import listed, quoted
-from distsparse.samples.rows import Rows, read_csr_rows, sparse_rows_per_block
-from distsparse.samples.types import Block
+from distsparse.samples.rows import read_csr_rows
 
 _SPARSE_PARTS = ("data", "indices", "indptr")
-
-
-class AnnDataSparseRows(Rows):
-    sparse = True
-
-    def __init__(self, location: str, group: h5py.Group) -> None:
-        shape, values = group.attrs["shape"], group["data"]
-        super().__init__(shape, values.dtype, sparse_rows_per_block(int(shape[0]), values.size))
-        self.location, self.name = location, group.name
-
-    def read(self, start: int, stop: int) -> Block:
-        with open_hdf5(self.location) as root:
-            parts = [root[self.name][part] for part in _SPARSE_PARTS]
-            return read_csr_rows(parts, start, stop, self.shape[1])
 
 
 def read_anndata(request: Request) -> Contents:
@@ -82,7 +69,8 @@ def _open_matrix(root: h5py.File, key: str, location: str) -> Data:
     check_shape(location, (n_rows, n_columns))
     parts = [stored_array(matrix, part, location) for part in _SPARSE_PARTS]
     if matrix.attrs["encoding-type"] == "csr_matrix":
-        return AnnDataSparseRows(location, matrix)
+        keys = [f"{key}/{part}" for part in _SPARSE_PARTS]
+        return SparseRows(partial(open_hdf5, location), keys, (n_rows, n_columns))
     # Stored gene by gene, no cell is whole until all are read.
     check_unpacked(location, (2, *parts[0].shape), np.float64)
     return samples_first(read_csr_rows(parts, 0, n_columns, n_rows), samples_last=True)

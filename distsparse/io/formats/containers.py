@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,11 @@ from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
+from distsparse.samples.rows import Rows, read_csr_rows, sparse_rows_per_block
 from distsparse.samples.types import Block
+
+Group = Any  # Of h5py or zarr, which agree in what is used here but share no type.
+Opener = Callable[[], AbstractContextManager[Group]]
 
 _DATA_NAMES = {"data", "x", "images", "features", "fea"}
 _FEATURE_NAMES = {"feature", "featurenames", "genes", "columns"}
@@ -28,6 +34,22 @@ class Container:
     load: Callable[[str], np.ndarray]
     # Opens an array as samples; the flag says that they lie along its last axis.
     open_samples: Callable[[str, bool], Data]
+
+
+class SparseRows(Rows):
+    """A CSR matrix whose values, indices and row pointers are the arrays `keys` of a store."""
+
+    sparse = True
+
+    def __init__(self, open_root: Opener, keys: Sequence[str], shape: Sequence[int]) -> None:
+        self.open_root, self.keys = open_root, keys
+        with open_root() as root:
+            values = root[keys[0]]
+            super().__init__(shape, values.dtype, sparse_rows_per_block(int(shape[0]), values.size))
+
+    def read(self, start: int, stop: int) -> Block:
+        with self.open_root() as root:
+            return read_csr_rows([root[key] for key in self.keys], start, stop, self.shape[1])
 
 
 def read_container(container: Container, request: Request) -> Contents:

@@ -13,10 +13,10 @@ from distsparse.io.formats.tabular import sheets
 from distsparse.io.labels import as_texts, choose_label
 from distsparse.io.names import counted, listed, may_name_labels, names_ids
 from distsparse.io.options import ReadOptions
-from distsparse.io.tables.body import Body, Sheet
-from distsparse.io.tables.preview import Preview
-from distsparse.io.tables.reading import preview_sheet, to_labels
-from distsparse.io.tables.text import TextSheet
+from distsparse.io.tables.body import Body
+from distsparse.io.tables.preview import Preview, preview_table
+from distsparse.io.tables.reading import to_labels
+from distsparse.io.tables.text import Sheet, TextSheet
 
 _HEADERS = {"npy": numpy_files.npy_header, "IDX": numpy_files.idx_header}
 
@@ -42,7 +42,7 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
         sheet = TextSheet(location)
     else:
         raise InputError(f"{location} is {format_name}; `labels` takes a table, .npy or IDX.")
-    table = preview_sheet(sheet, plain)
+    table = preview_table(sheet.rows(), sheet, plain)
     id_column, label = _choose_columns(table, request)
     body = Body(sheet, table, (), [label] if id_column is None else [id_column, label])
     for _ in body.blocks():

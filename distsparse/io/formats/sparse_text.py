@@ -1,7 +1,6 @@
 """Sparse matrices written as text: libsvm and MatrixMarket."""
 
 import io
-from collections.abc import Iterator
 
 import numpy as np
 import scipy.io
@@ -23,7 +22,7 @@ def read_libsvm(request: Request) -> Contents:
         with open_file(location) as file:
             matrix, labels = load_svmlight_file(file, zero_based=True)
     except (ValueError, OverflowError) as error:
-        number, line = next(_bad_lines(location))
+        number, line = _first_bad_line(location)
         raise InputError(
             f"{location}, line {number:,}, is not a label and index:value pairs in rising "
             f"order. It ends in {quoted(line.decode(errors='replace').strip()[-50:])}."
@@ -46,22 +45,19 @@ def read_libsvm(request: Request) -> Contents:
     return contents
 
 
-def _bad_lines(location: str) -> Iterator[tuple[int, bytes]]:
+def _first_bad_line(location: str) -> tuple[int, bytes]:
     """The reader does not say where it failed, so it is given ever smaller runs of lines."""
     from sklearn.datasets import load_svmlight_file
 
-    def search(lines: list[bytes], first: int) -> Iterator[tuple[int, bytes]]:
-        try:
-            load_svmlight_file(io.BytesIO(b"".join(lines)), zero_based=True)
-        except (ValueError, OverflowError):
-            if not (half := len(lines) // 2):
-                yield first, lines[0]
-            else:
-                yield from search(lines[:half], first)
-                yield from search(lines[half:], first + half)
-
     with open_file(location) as file:
-        yield from search(file.readlines(), 1)
+        lines, number = file.readlines(), 1
+    while half := len(lines) // 2:
+        try:
+            load_svmlight_file(io.BytesIO(b"".join(lines[:half])), zero_based=True)
+            lines, number = lines[half:], number + half
+        except (ValueError, OverflowError):
+            lines = lines[:half]
+    return number, lines[0]
 
 
 def matrix_market_shape(location: str) -> tuple[int, int]:

@@ -1,6 +1,8 @@
 """zarr inputs: our data set store, and other programs' stores."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -8,16 +10,16 @@ import zarr
 
 from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import reading
-from distsparse.io.formats.containers import Container, read_container, samples_first
+from distsparse.io.formats.containers import (
+    Container,
+    Group,
+    SparseRows,
+    read_container,
+    samples_first,
+)
 from distsparse.io.formats.memory import read_xarray
 from distsparse.io.limits import check_unpacked
-from distsparse.samples.rows import (
-    ArrayRows,
-    Rows,
-    read_csr_rows,
-    rows_per_block,
-    sparse_rows_per_block,
-)
+from distsparse.samples.rows import ArrayRows, rows_per_block
 from distsparse.samples.types import Block
 from distsparse.stores import groups
 
@@ -36,19 +38,10 @@ class ZarrRows(ArrayRows):
             return super().read(start, stop)
 
 
-class ZarrSparseRows(Rows):
-    sparse = True
-
-    def __init__(self, group: zarr.Group, location: str) -> None:
-        self.arrays: list[Any] = [group[name] for name in CSR_ARRAYS]
-        shape: Any = group.attrs["sparse_shape"]
-        values = self.arrays[0]
-        super().__init__(shape, values.dtype, sparse_rows_per_block(shape[0], values.size))
-        self.location = location
-
-    def read(self, start: int, stop: int) -> Block:
-        with reading(f"{self.location}, rows {start:,} to {stop - 1:,},", "zarr"):
-            return read_csr_rows(self.arrays, start, stop, self.shape[1])
+@contextmanager
+def _opened(group: zarr.Group, location: str) -> Iterator[zarr.Group]:
+    with reading(location, "zarr"):
+        yield group
 
 
 def read_zarr(request: Request) -> Contents:
@@ -79,7 +72,7 @@ def _has_dimensions(array: zarr.Array) -> bool:
     return bool(named) or not array.shape
 
 
-def _read_own(group: Any, location: str) -> Contents:
+def _read_own(group: Group, location: str) -> Contents:
     groups.refuse_missing_chunks(group, location)
 
     def vector(name: str) -> np.ndarray | None:
@@ -88,7 +81,8 @@ def _read_own(group: Any, location: str) -> Contents:
         values = group[name][:]
         return values.astype(object) if values.dtype.kind == "T" else values
 
-    data = ZarrRows(group["data"], location) if "data" in group else ZarrSparseRows(group, location)
+    opener, shape = partial(_opened, group, location), group.attrs.get("sparse_shape")
+    data = SparseRows(opener, CSR_ARRAYS, shape) if shape else ZarrRows(group["data"], location)
     return Contents(
         "zarr",
         data,

@@ -14,27 +14,12 @@ from distsparse.io.labels import as_text
 from distsparse.io.names import counted, quoted
 from distsparse.io.tables.cells import Row, is_blank, to_numbers
 from distsparse.io.tables.preview import Preview
-from distsparse.io.tables.text import WHITESPACE, TextSheet, count_lines
+from distsparse.io.tables.text import WHITESPACE, Sheet, TextSheet, count_lines
 from distsparse.kernels.threads import map_ahead
 
 _BATCH_CELLS = 500_000
 
 
-@dataclass(frozen=True)
-class CellSheet:
-    """A table whose cells are all in memory."""
-
-    grid: Sequence[Sequence[object]]
-    row_word: str = "row"
-    delimiter: None = None
-    ends_mid_line: bool = False
-
-    def rows(self) -> Iterator[Row]:
-        rows = (Row(line, cells) for line, cells in enumerate(self.grid, 1))
-        return (row for row in rows if not row.is_empty)
-
-
-Sheet = TextSheet | CellSheet
 _Block = tuple[np.ndarray, dict[int, pa.Array]]
 
 
@@ -53,12 +38,8 @@ class Body:
 
     def blocks(self) -> Iterator[np.ndarray]:
         sheet = self.sheet
-        blocks = (
-            self._text_blocks(sheet)
-            if isinstance(sheet, TextSheet)
-            else self._by_cell(sheet.rows())
-        )
-        for values, texts in blocks:
+        by_text = self._text_blocks(sheet) if isinstance(sheet, TextSheet) else None
+        for values, texts in by_text or self._by_cell(sheet.rows()):
             self._texts.append(texts)
             yield values
 
@@ -92,10 +73,8 @@ class Body:
             if b'"' in chunk:
                 return None
             chunk = b"\n".join([b" ".join(line.split()) for line in chunk.splitlines()]) + b"\n"
-        types = {
-            **{str(column): pa.float64() for column in self.numeric},
-            **{str(column): pa.string() for column in (*self.text_columns, *self.empty)},
-        }
+        types = {str(column): pa.float64() for column in self.numeric}
+        types |= {str(column): pa.string() for column in (*self.text_columns, *self.empty)}
         names = list(map(str, range(self.table.width)))
         try:
             table = pyarrow.csv.read_csv(
@@ -186,12 +165,8 @@ def to_matrix(table: pa.Table, dtype: np.typing.DTypeLike) -> np.ndarray:
     """A table of numbers as (rows, columns), with NaN for its nulls."""
     if not (table.num_columns and table.num_rows):
         return np.empty((table.num_rows, table.num_columns), dtype)
-    if any(
-        not (pa.types.is_floating(kind) or pa.types.is_integer(kind)) for kind in table.schema.types
-    ):
-        table = table.cast(
-            pa.schema([(name, pa.float64()) for name in table.column_names]), safe=False
-        )
+    if not all(pa.types.is_floating(k) or pa.types.is_integer(k) for k in table.schema.types):
+        table = table.cast(pa.schema(dict.fromkeys(table.column_names, pa.float64())), safe=False)
     has_nulls = any(column.null_count for column in table.columns)
     batch = table.combine_chunks().to_batches()[0]
     return batch.to_tensor(null_to_nan=has_nulls).to_numpy().astype(dtype, copy=False)

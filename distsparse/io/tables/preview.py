@@ -13,6 +13,7 @@ from distsparse.io.contents import Request
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, find_name, may_name_labels, names_ids, quoted
 from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, joined, to_numbers
+from distsparse.io.tables.text import Sheet
 
 PREVIEW_CELLS = 250_000
 PREVIEW_ROWS = 24
@@ -79,10 +80,9 @@ class Preview:
         return find_name(self.used_names, wanted)
 
 
-def preview_table(
-    rows: Iterable[Row], request: Request, *, delimiter: str | None, row_word: str
-) -> Preview:
-    """Look at the first rows. `delimiter` is None for a format whose cells have types."""
+def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Preview:
+    """Look at the first `rows` of a sheet."""
+    row_word = sheet.row_word
     head: list[Row] = []
     place, n_cells, is_whole_table = request.location, 0, True
     for row in rows:
@@ -97,7 +97,7 @@ def preview_table(
     width = max(later, key=lambda width: (later[width], width))
     n_titles = _count_titles(head, width)
     first, *rest = head[n_titles:]
-    decimal = _decimal_mark([first, *rest], request, delimiter, row_word)
+    decimal = _decimal_mark([first, *rest], sheet, request)
 
     def look_at(body: Sequence[Row], names: list[str] | None) -> Preview:
         columns: list[Sequence[Cell]] = list(zip(*(row.fitted(width) for row in body), strict=True))
@@ -155,9 +155,7 @@ def _count_titles(rows: Sequence[Row], width: int) -> int:
     return count
 
 
-def _decimal_mark(
-    rows: Sequence[Row], request: Request, delimiter: str | None, row_word: str
-) -> str | None:
+def _decimal_mark(rows: Sequence[Row], sheet: Sheet, request: Request) -> str | None:
     if request.options.decimal:
         return _MARKS[request.options.decimal]
     text = "\n".join([joined(row.cells) for row in rows])
@@ -171,15 +169,15 @@ def _decimal_mark(
         return max(counts, key=counts.__getitem__)
     # A point groups thousands only where the comma is decimal, and there semicolons or tabs
     # delimit. Among tabs, three decimals throughout are far likelier than thousands throughout.
-    mixed = delimiter == "\t" and _mixes_whole_numbers_with_points(rows[1:])
-    either = re.compile(_EITHER.format(".," if delimiter == ";" or mixed else ","))
+    mixed = sheet.delimiter == "\t" and _mixes_whole_numbers_with_points(rows[1:])
+    either = re.compile(_EITHER.format(".," if sheet.delimiter == ";" or mixed else ","))
     for row in rows if re.search(f"(?m)^{_PAD}{either.pattern}", text) else ():
         for cell in row.cells:
             if isinstance(cell, str) and either.match(cell.strip()):
                 raise InputError(
-                    f"{request.location}, {row_word} {row.line:,}: {quoted(cell.strip())} could "
-                    "be a fraction or a number of thousands. Say which mark is the decimal one, "
-                    "with `decimal='point'` or `decimal='comma'`."
+                    f"{request.location}, {sheet.row_word} {row.line:,}: {quoted(cell.strip())} "
+                    "could be a fraction or a number of thousands. Say which mark is the decimal "
+                    "one, with `decimal='point'` or `decimal='comma'`."
                 )
     return None
 

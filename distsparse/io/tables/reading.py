@@ -1,5 +1,7 @@
 """A sheet of cells as samples, whether those are its rows or its columns."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -17,22 +19,19 @@ from distsparse.io.names import (
     quoted,
     surely_names_labels,
 )
-from distsparse.io.tables.body import Body, Sheet
+from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import Row, is_number, to_number
 from distsparse.io.tables.preview import Preview, preview_table
 from distsparse.io.tables.roles import Roles, choose_roles, ignored_columns
+from distsparse.io.tables.text import Sheet
 from distsparse.samples.rows import stack
 
 _NAMES_OF_FEATURES = ("gene", "probe", "feature", "transcript", "idref", "wavelength")
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt"}
 
 
-def preview_sheet(sheet: Sheet, request: Request) -> Preview:
-    return preview_table(sheet.rows(), request, delimiter=sheet.delimiter, row_word=sheet.row_word)
-
-
 def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
-    table = preview_sheet(sheet, request)
+    table = preview_table(sheet.rows(), sheet, request)
     if samples_are_columns(table, request):
         return _read_columns(sheet, table, request, format_name)
     roles = choose_roles(table, request)
@@ -75,12 +74,9 @@ def to_labels(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray:
 def to_ids(cells: pa.ChunkedArray) -> np.ndarray | pd.Index:
     """Integers if every id is written as one, so that none changes; otherwise text."""
     cells = pc.utf8_trim_whitespace(cells)
-    try:
-        numbers = cells.cast(pa.int64())
-    except pa.ArrowInvalid:
-        numbers = None
-    if numbers is not None and numbers.cast(pa.string()).equals(cells):
-        return numbers.to_numpy()
+    with suppress(pa.ArrowInvalid):
+        if (numbers := cells.cast(pa.int64())).cast(pa.string()).equals(cells):
+            return numbers.to_numpy()
     # Arrow's strings take a fifth of the memory of Python's.
     return pd.Index(pd.arrays.ArrowStringArray(cells.cast(pa.large_string())))
 

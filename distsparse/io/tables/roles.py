@@ -10,14 +10,8 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text, choose_label, find_named
-from distsparse.io.names import (
-    listed,
-    may_name_labels,
-    names_ids,
-    names_remarks,
-    quoted,
-)
-from distsparse.io.shaping import find_columns, refuse_missing_columns
+from distsparse.io.names import listed, may_name_labels, names_ids, names_remarks, quoted
+from distsparse.io.shaping import find_columns
 from distsparse.io.tables.preview import Preview
 
 # Such as 12%, $5, 5.1 cm and <0.01.
@@ -73,7 +67,7 @@ class _Chooser:
         roles.label = self._take(choose_label(table.used_names, self._spare(), guess, request))
         self._leave_out([*self._other_labels(), *self._remarks()])
         roles.empty = [c for c in self._text_columns() if not table.texts(c)]
-        self.free = {c: None for c in self.free if c not in roles.empty}
+        self._take_all(roles.empty)
         if guesses_ids and roles.id is None:
             roles.id = self._take(self._unique_text())
         if not by_name:
@@ -85,7 +79,10 @@ class _Chooser:
         return roles
 
     def _leave_out(self, columns: Iterable[int]) -> None:
-        self.left_out += [c for c in columns if c in self.free and self._take(c) is not None]
+        self.left_out += self._take_all(columns)
+
+    def _take_all(self, columns: Iterable[int]) -> list[int]:
+        return [c for c in columns if self._take(c if c in self.free else None) is not None]
 
     def _take(self, column: int | None) -> int | None:
         if column is not None:
@@ -109,11 +106,9 @@ class _Chooser:
     def _take_training_columns(self) -> bool:
         if not (self.like and self.like.feature_names and self.table.names):
             return False
-        found = find_columns(
-            list(map(self.table.name, range(self.table.width))), self.like.feature_names
-        )
-        refuse_missing_columns(self.table.place, self.like.feature_names, found)
-        self.roles.features = [c for c in map(self._take, found) if c is not None]
+        names = list(map(self.table.name, range(self.table.width)))
+        self.roles.features = find_columns(names, self.like.feature_names, self.table.place)
+        self._take_all(self.roles.features)
         return True
 
     def _spare(self) -> list[int]:
@@ -196,10 +191,9 @@ class _Chooser:
     def _numeric_label_candidates(self) -> list[int]:
         numeric, numbers = self._numeric_columns(), self.table.numbers
 
-        def varies(column: int) -> bool:
-            return len(set(map(as_text, self.table.columns[column]))) > 1
-
-        def may_vary_later(column: int, neighbour: int) -> bool:
+        def may_vary(column: int, neighbour: int) -> bool:
+            if len(set(map(as_text, self.table.columns[column]))) > 1:
+                return True
             # A sorted file shows one class at first. Zeros beside zeros are an image's border.
             return not self.table.is_whole_table and bool(numbers[:, [column, neighbour]].any())
 
@@ -216,7 +210,7 @@ class _Chooser:
             for column, neighbour in edges.items()
             if self._holds_classes(column)
             and not is_one_of_a_series(column, neighbour)
-            and (varies(column) or may_vary_later(column, neighbour))
+            and may_vary(column, neighbour)
         ]
 
     def _stands_out(self, column: int) -> bool:

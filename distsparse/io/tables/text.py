@@ -1,13 +1,14 @@
-"""A text file as rows of cells, or as chunks of whole lines for a faster parser."""
+"""Sheets: a table as rows of cells and, for a faster parser, text as chunks of whole lines."""
 
 import codecs
 import csv
 import io
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import charset_normalizer
 import pyarrow as pa
@@ -15,7 +16,10 @@ import pyarrow as pa
 from distsparse.errors import InputError
 from distsparse.io.files import open_file
 from distsparse.io.limits import MAX_LINE_BYTES
-from distsparse.io.tables.cells import Row, is_number
+from distsparse.io.tables.cells import Cell, Row, is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 CHUNK_BYTES = 2**22
 WHITESPACE = " "
@@ -55,7 +59,7 @@ class TextSheet:
     def chunks(self) -> Generator[bytes, None, None]:
         """The file as UTF-8, in pieces that end where a row ends."""
         with open_file(self.location) as raw:
-            file: Any = raw
+            file = raw
             if self.encoding != "utf_8":
                 file = io.BufferedReader(
                     pa.transcoding_input_stream(pa.input_stream(raw), self.encoding, "utf8")
@@ -66,7 +70,7 @@ class TextSheet:
                 yield chunk
                 chunk = self._next_chunk(file)
 
-    def _next_chunk(self, file: Any) -> Any:
+    def _next_chunk(self, file: IO[bytes]) -> bytes:
         # Room for the rest of a line saves copying the chunk, which took a tenth of the time.
         chunk = bytearray(CHUNK_BYTES + CHUNK_BYTES // 16)
         n_read = file.readinto(memoryview(chunk)[:CHUNK_BYTES])
@@ -118,11 +122,28 @@ class TextSheet:
                     "Save the file as UTF-8."
                 ) from error
 
-    def _rest_of_line(self, file: Any) -> bytes:
+    def _rest_of_line(self, file: IO[bytes]) -> bytes:
         rest = file.readline(MAX_LINE_BYTES)
         if len(rest) >= MAX_LINE_BYTES:
             raise InputError(f"{self.location} has a line over {MAX_LINE_BYTES // 2**20} MiB long.")
         return rest
+
+
+@dataclass(frozen=True)
+class CellSheet:
+    """A table whose cells are all in memory."""
+
+    grid: Sequence[Sequence[Cell]]
+    row_word: str = "row"
+    delimiter: None = None
+    ends_mid_line: bool = False
+
+    def rows(self) -> Iterator[Row]:
+        rows = (Row(line, cells) for line, cells in enumerate(self.grid, 1))
+        return (row for row in rows if not row.is_empty)
+
+
+Sheet = TextSheet | CellSheet
 
 
 def count_lines(chunk: bytes) -> int:
@@ -130,7 +151,7 @@ def count_lines(chunk: bytes) -> int:
     return chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Any:
+def _split(lines: Iterable[str], delimiter: str) -> "Reader":
     if delimiter == WHITESPACE:
         lines = (line.strip().expandtabs(1) for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

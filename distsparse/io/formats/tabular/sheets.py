@@ -12,9 +12,8 @@ from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file
 from distsparse.io.limits import MAX_SHEET_CELLS
 from distsparse.io.names import letters_of, listed, quoted, surely_names_labels
-from distsparse.io.tables.body import CellSheet
 from distsparse.io.tables.reading import read_sheet
-from distsparse.io.tables.text import TextSheet
+from distsparse.io.tables.text import CellSheet, TextSheet
 
 _SHEETS_BY_ROLE = {"train": ("train", "training"), "queries": ("test", "queries")}
 _XML_BYTES_PER_CELL = 60

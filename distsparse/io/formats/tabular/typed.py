@@ -13,10 +13,11 @@ from distsparse.io.contents import Contents, Request
 from distsparse.io.files import reading
 from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape
-from distsparse.io.tables.body import CellSheet, to_matrix
+from distsparse.io.tables.body import to_matrix
 from distsparse.io.tables.preview import PREVIEW_CELLS, PREVIEW_ROWS, Preview
 from distsparse.io.tables.reading import described, read_sheet, samples_are_columns
 from distsparse.io.tables.roles import choose_roles
+from distsparse.io.tables.text import CellSheet
 from distsparse.samples.rows import Rows, stack
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
