@@ -6,22 +6,20 @@ to the others than any query does.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
 import numpy as np
 from scipy import linalg, special
 
+from distsparse.coding.atoms import Atoms
 from distsparse.coding.dictionaries.base import ArrayDictionary
-from distsparse.coding.engine import Engine
 from distsparse.coding.l1.solver import Coder
 from distsparse.coding.verdicts import explain_codes
-from distsparse.features import mapping
-from distsparse.features.mapping import Normalize, Recipe
-from distsparse.features.reduction import moments
+from distsparse.features.catalogue import STEPS, conversions, preparations
+from distsparse.features.chain import Chain, FitData
+from distsparse.features.moments import Components, Moments, moments, principal_components
+from distsparse.features.reductions import Settled, finish, linear_step, preparation
 from distsparse.samples.blocks import dense, read_flat, width_of
-from distsparse.samples.types import Samples
 
 _PENALTY, _OTHER_PENALTIES = 0.05, (0.015, 0.2)
 _COMPONENTS, _FEWER_COMPONENTS, _MORE_COMPONENTS = 100, 30, 300
@@ -34,81 +32,68 @@ _SOFTNESS = 0.15  # Margins within about this of 0 count as part of an error.
 _CLEAR = 2.0  # Standard errors by which a change must win.
 _PIXELS_PER_SHIFT, _WIDEST_RADIUS = 28, 3
 _SHIFT_TRIAL_PRODUCTS = 2.5e10  # A few tenths of a second.
-_OPPOSITE = "opposite"
 
 
-@dataclass(frozen=True)
-class _Setting:
-    recipe: Recipe
-    penalty: float
+def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) -> Chain:
+    """The first way to make numbers of the samples, unless another is clearly better."""
+    best, *others = conversions(data)
 
-    def but(self, name: str, value: Any) -> "_Setting":
-        if name == "penalty":
-            return replace(self, penalty=value)
-        return replace(self, recipe=replace(self.recipe, **{name: value}))
+    @cache
+    def losses(conversion: Chain) -> np.ndarray:
+        rows = _draw(classes, width_of(data.samples), data.seed)
+        drawn = data.among(rows)
+        numbers = drawn.after(*conversion.fit(drawn).steps).held()
+        trial = _Trial(numbers, classes[rows], n_jobs)
+        return trial.losses(_plain(width_of(numbers.samples), "auto"))
+
+    for other in others:
+        best = other if _clearly_helps(losses(best) - losses(other)) else best
+    return best
 
 
-def choose(
-    samples: Samples,
-    classes: np.ndarray,
-    shape: tuple[int, ...],
-    normalize: Normalize,
-    given: dict[str, Any],
-    seed: int,
-    n_jobs: int | None,
-) -> tuple[Recipe, float]:
-    """The recipe and penalty. Each choice not `given` is changed in turn if it clearly helps."""
-    width = width_of(samples)
-    reduces = normalize and width > _COMPONENTS
-    best = _Setting(
-        Recipe(normalize=normalize, n_components=_COMPONENTS if reduces else None), _PENALTY
-    )
-    for name, value in given.items():
-        best = best.but(name, value)
-
-    rows = _draw(classes, min(_SAMPLES, max(_SAMPLE_VALUES // width, 100)), seed)
-    drawn = dense(read_flat(samples, rows))
+def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | None) -> Settled:
+    """The features and penalty. Each choice not `given` is changed in turn if it clearly helps."""
+    width, normalize = width_of(data.samples), given["normalize"]
+    rows = _draw(classes, width, data.seed)
+    best, drawn = _plain(width, normalize), data.among(rows)
     if normalize is None:
-        square = np.mean(np.square(drawn, dtype=float)) * width
-        return best.recipe, float(given.get("penalty", _PENALTY * (square or 1)))
+        square = np.mean(np.square(dense(drawn.whole()), dtype=float)) * width
+        return best | {"penalty": float(_PENALTY * (square or 1))} | dict(given)
 
-    folds = _folds(classes[rows], seed)
-    changes = [change for change in _changes(shape, width, normalize) if change[0] not in given]
-    if ("standardize", _OPPOSITE) in changes:
-        best = best.but("standardize", _has_mixed_units(drawn))
-    if changes and sum(map(len, folds)) >= _FEWEST_PROBES:
-        losses = _trial(drawn, classes[rows], folds, shape, n_jobs)
-        for name, value in changes:
-            other = best.but(name, not getattr(best.recipe, name) if value is _OPPOSITE else value)
-            if _clearly_helps(losses(best) - losses(other)):
-                best = other
-    return best.recipe, float(best.penalty)
+    best, trial = best | dict(given), _Trial(drawn, classes[rows], n_jobs)
+    if normalize == "auto" and not data.shape and "standardize" not in given:
+        best["standardize"] = _has_mixed_units(drawn)
+    for name, value in _changes(drawn, best):
+        if name not in given and sum(map(len, trial.folds)) >= _FEWEST_PROBES:
+            other = best | {name: value}
+            best = other if _clearly_helps(trial.losses(best) - trial.losses(other)) else best
+    return best
 
 
-def shift_radius(engine_for: Callable[[int], Engine], n_jobs: int | None) -> int:
+def shift_radius(atoms_for: Callable[[int], Atoms], n_jobs: int | None) -> int:
     """1, unless a few large images are clearly told apart better with wider shifts.
 
     One pixel of a large image is next to nothing. Wider shifts help if the images are not aligned,
-    and do harm if they are. `engine_for(radius)` gives the classifier with that radius.
+    and do harm if they are. `atoms_for(radius)` gives the atoms with that radius.
     """
-    plain = engine_for(1)
-    recipe, classes = plain.recipe, plain.classes
-    shape, rows = recipe.feature_map.shape, np.flatnonzero(np.bincount(classes)[classes] > 1)
+    plain = atoms_for(1)
+    shifted, classes = plain.shifted, plain.classes
+    shape, rows = shifted.shifts.shape, np.flatnonzero(np.bincount(classes)[classes] > 1)
     radius = min(min(shape) // _PIXELS_PER_SHIFT, _WIDEST_RADIUS) if len(shape) == 2 else 1
-    products = (2 * radius + 1) ** 2 * len(classes) * width_of(recipe.samples) * recipe.n_features
+    products = (2 * radius + 1) ** 2 * len(classes) * width_of(shifted.samples) * shifted.n_features
     is_cheap = len(classes) <= _PROBES and products <= _SHIFT_TRIAL_PRODUCTS
     if radius < 2 or len(rows) < _FEWEST_PROBES or not is_cheap:
         return 1
-    probes = recipe.feature_map.transform(read_flat(recipe.samples, rows))
+    probes = shifted.chain.transform(read_flat(shifted.samples, rows))
     narrow, wide = (
-        _soft_errors(engine.explain(probes, n_jobs, left_out=rows).residual, classes[rows])
-        for engine in (plain, engine_for(radius))
+        _soft_errors(atoms.explain(probes, n_jobs, left_out=rows).residual, classes[rows])
+        for atoms in (plain, atoms_for(radius))
     )
     return radius if _clearly_helps(narrow - wide) else 1
 
 
 def rejection_threshold(
-    engine_for: Callable[[np.ndarray], Engine],
+    atoms_without: Callable[[np.ndarray], Atoms],
     classes: np.ndarray,
     rate: float,
     seed: int,
@@ -116,14 +101,27 @@ def rejection_threshold(
 ) -> float:
     """The confidence that `rate` of known-class samples fall below.
 
-    `engine_for(rows)` gives the classifier with its features fitted without those samples.
+    `atoms_without(rows)` gives the atoms with their features fitted without those samples.
     """
     confidences = []
     for rows in _folds(classes, seed, 2 * _FOLDS, 4 * _PROBES):
-        engine = engine_for(rows)
-        features = engine.recipe.feature_map.transform(read_flat(engine.recipe.samples, rows))
-        confidences.append(engine.explain(features, n_jobs, left_out=rows).confidence)
+        atoms = atoms_without(rows)
+        features = atoms.shifted.chain.transform(read_flat(atoms.shifted.samples, rows))
+        confidences.append(atoms.explain(features, n_jobs, left_out=rows).confidence)
     return float(np.quantile(np.concatenate(confidences), rate))
+
+
+def untuned() -> dict[str, object]:
+    """Every choice that is tuned, with nothing switched on."""
+    steps = [step.name for step in STEPS if step.tuned and not step.converts]
+    return {"penalty": 0.0, "n_components": None} | dict.fromkeys(
+        ["standardize", "whiten", *steps], False
+    )
+
+
+def _plain(width: int, normalize: str | None) -> dict[str, object]:
+    size = _COMPONENTS if normalize and width > _COMPONENTS else None
+    return untuned() | {"penalty": _PENALTY, "n_components": size, "normalize": normalize}
 
 
 def _clearly_helps(gains: np.ndarray) -> bool:
@@ -131,32 +129,29 @@ def _clearly_helps(gains: np.ndarray) -> bool:
     return bool(gains.sum() > _CLEAR * np.sqrt(len(gains) * gains.var() + 0.25))
 
 
-def _changes(shape: tuple[int, ...], width: int, normalize: Normalize) -> Iterator[tuple[str, Any]]:
+def _changes(data: FitData, plain: Settled) -> Iterator[tuple[str, object]]:
     """What to try, the changes with the largest effects first."""
-    if normalize == "lift":
-        if len(shape) == 2 and np.prod(shape) == width:
-            yield "deskew", _OPPOSITE
-        if len(shape) >= 2:
-            yield "equalize", _OPPOSITE
-        if not shape:
-            yield "standardize", _OPPOSITE
-        yield "whiten", _OPPOSITE
-    if width > _COMPONENTS:
+    if plain["normalize"] == "auto":
+        yield from ((step.name, True) for step in reversed(preparations(data)) if step.tuned)
+        if not data.shape:
+            yield "standardize", not plain["standardize"]
+        yield "whiten", True
+    if (width := width_of(data.samples)) > _COMPONENTS:
         yield "n_components", _MORE_COMPONENTS if width > _MORE_COMPONENTS else None
         yield "n_components", _FEWER_COMPONENTS
-    for penalty in _OTHER_PENALTIES:
-        yield "penalty", penalty
+    yield from (("penalty", penalty) for penalty in _OTHER_PENALTIES)
 
 
-def _has_mixed_units(table: np.ndarray) -> bool:
+def _has_mixed_units(table: FitData) -> bool:
     """Whether one column drowns the quieter half of the columns put together."""
-    variances = np.sort(moments(lambda: [table]).variance)
+    variances = np.sort(moments(table.blocks).variance)
     variances = variances[variances > 0]
     return len(variances) > 1 and bool(variances[-1] > 10 * variances[: len(variances) // 2].sum())
 
 
-def _draw(classes: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """At most `size` rows, in order, from the classes in proportion."""
+def _draw(classes: np.ndarray, width: int, seed: int) -> np.ndarray:
+    """The rows on which to search, in order, from the classes in proportion."""
+    size = min(_SAMPLES, max(_SAMPLE_VALUES // width, 100))
     random, counts = np.random.default_rng(seed), np.bincount(classes)
     order = np.lexsort((random.random(len(classes)), random.permutation(len(counts))[classes]))
     in_order = classes[order]
@@ -177,51 +172,54 @@ def _folds(
     return [np.sort(order[first::n_folds]) for first in range(needed)]
 
 
-def _trial(
-    samples: np.ndarray,
-    classes: np.ndarray,
-    folds: list[np.ndarray],
-    shape: tuple[int, ...],
-    n_jobs: int | None,
-) -> Callable[[_Setting], np.ndarray]:
-    """A function from a setting to each left-out sample's loss, which repeats no work."""
-    classes = np.unique(classes, return_inverse=True)[1]
+class _Trial:
+    """Each left-out sample's loss under any settings. It repeats no work."""
 
-    @cache
-    def analysed(preparation: Recipe) -> tuple[np.ndarray, list[Any]]:
-        points = _coordinates(mapping.prepare(samples, preparation, shape), preparation)
-        widest = Recipe(n_components=_MORE_COMPONENTS, whiten=True)
-        rests = (np.delete(points, fold, axis=0) for fold in folds)
-        return points, [
-            mapping.analyse(partial(list, [rest]), widest, points.shape[1], 0) for rest in rests
-        ]
+    def __init__(self, data: FitData, classes: np.ndarray, n_jobs: int | None) -> None:
+        self.folds, self._data, self._n_jobs = _folds(classes, data.seed), data, n_jobs
+        self._classes = np.unique(classes, return_inverse=True)[1]
+        self._losses: dict[tuple, np.ndarray] = {}
+        self._analyses: dict[tuple, tuple[np.ndarray, list[tuple[Moments, Components]]]] = {}
 
-    @cache
-    def losses(setting: _Setting) -> np.ndarray:
-        recipe = setting.recipe
-        points, analyses = analysed(replace(recipe, n_components=None, whiten=False))
-        reduction = replace(recipe, equalize=False, deskew=False, standardize=False)
-        found = []
-        for fold, (sums, components) in zip(folds, analyses, strict=True):
-            feature_map = mapping.feature_map_from(sums, components, reduction, shape)
-            dictionary = ArrayDictionary(feature_map.of_prepared(points, np.float32))
-            probes = dictionary.atoms[fold].astype(float)
+    def losses(self, settings: Settled) -> np.ndarray:
+        if (key := tuple(settings.items())) not in self._losses:
+            self._losses[key] = np.concatenate([np.zeros(0), *self._code_folds(settings)])
+        return self._losses[key]
+
+    def _code_folds(self, settings: Settled) -> Iterator[np.ndarray]:
+        points, analyses = self._analysed(settings)
+        linear, classes = linear_step({**settings, "standardize": False}), self._classes
+        for fold, analysis in zip(self.folds, analyses, strict=True):
+            features = finish(settings).apply(linear.fitted_to(*analysis).transform(points))
+            dictionary = ArrayDictionary(dense(features).astype(np.float32))
+            probes, own = dictionary.atoms[fold].astype(float), np.column_stack([fold, fold + 1])
             # A small penalty ranks settings as equality does, in a fraction of the time.
-            coder = Coder(dictionary, setting.penalty or _OTHER_PENALTIES[0], np.ones(1))
-            codes = coder.encode(probes, excluded=np.column_stack([fold, fold + 1]), n_jobs=n_jobs)
+            coder = Coder(dictionary, settings["penalty"] or _OTHER_PENALTIES[0], np.ones(1))
+            codes = coder.encode(probes, excluded=own, n_jobs=self._n_jobs)
             residual = explain_codes(dictionary, classes, probes, codes).residual
-            found.append(_soft_errors(residual, classes[fold]))
-        return np.concatenate(found)
+            yield _soft_errors(residual, classes[fold])
 
-    return losses
+    def _analysed(self, settings: Settled) -> tuple[np.ndarray, list[tuple[Moments, Components]]]:
+        """The prepared samples, and the components that they have without each fold."""
+        chain = preparation(settings)
+        key = (settings["standardize"], *(step.name for step in chain.steps))
+        if key not in self._analyses:
+            prepared = self._data.after(*chain.fit(self._data).steps).whole()
+            points, analyses = _coordinates(dense(prepared), settings["standardize"]), []
+            for fold in self.folds:
+                rest = [np.delete(points, fold, axis=0)].copy
+                found = moments(rest)
+                analyses.append((found, principal_components(rest, found, _MORE_COMPONENTS)))
+            self._analyses[key] = points, analyses
+        return self._analyses[key]
 
 
-def _coordinates(samples: np.ndarray, recipe: Recipe) -> np.ndarray:
+def _coordinates(samples: np.ndarray, standardize: bool) -> np.ndarray:
     """The samples, standardised if asked, in no more dimensions than there are samples."""
     found = moments(lambda: [samples])
     points = samples - found.mean
-    if recipe.standardize:
-        points *= mapping.standard_gains(found)
+    if standardize:
+        points *= found.standard_gains
     if points.shape[1] <= len(points):
         return points
     # Any factor of the Gram matrix will do, and the pivoted Cholesky one is much the cheapest.

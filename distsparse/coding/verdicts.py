@@ -18,11 +18,24 @@ class Explanation:
 
     Attributes
     ----------
-    class_index : The place of the class in `classes_`, or -1 if undecidable or rejected.
-    confidence : From 0 to 1.
-    status : A `Status`.
-    residual : (queries, classes) what each class's atoms alone leave of the query.
-    codes : The codes, with their duality gaps.
+    class_index : array of shape (queries,)
+        The place of the class in `classes_`, or -1 if undecidable or rejected.
+    confidence : array of shape (queries,)
+        From 0 to 1.
+    status : array of shape (queries,)
+        Each a `Status`.
+    residual : array of shape (queries, classes)
+        What each class's atoms alone leave of the query.
+    codes : Codes
+        The codes, with their duality gaps, which `gap` also gives.
+
+    Examples
+    --------
+    >>> from distsparse import make_classifier
+    >>> model = make_classifier("nn").fit([[0, 0], [3, 4]], ["near", "far"])
+    >>> found = model.explain([[0, 0]])
+    >>> model.classes_[found.class_index].tolist(), found.residual.tolist()
+    (['near'], [[5.0, 0.0]])
     """
 
     class_index: np.ndarray

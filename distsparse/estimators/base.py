@@ -1,56 +1,69 @@
 """What the classifiers share: labels in and out, the fitted state, and rejection."""
 
+import logging
 import math
 from abc import ABCMeta, abstractmethod
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from distsparse.coding.atoms import Atoms
+from distsparse.coding.training import Training
+from distsparse.coding.tuning import choose_conversion
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
-from distsparse.estimators.validation import validate_parameters, validate_samples
-from distsparse.features.mapping import FeatureMap
+from distsparse.estimators.validation import validate_samples
+from distsparse.features.catalogue import conversions, is_numeric
+from distsparse.features.chain import Chain, FitData
+from distsparse.features.shapes import shifted_shape
 from distsparse.kernels.threads import blas_threads_for
+from distsparse.samples.blocks import width_of
 from distsparse.samples.types import Samples
+from distsparse.settings import validated
 from distsparse.status import Status
 
-
-@dataclass(frozen=True, kw_only=True)
-class Training:
-    """All that a classifier has learnt, and all that a model store keeps of it."""
-
-    samples: Samples
-    classes: np.ndarray  # Each sample's place in `classes_`.
-    feature_map: FeatureMap
-    settings: dict[str, Any]  # Every parameter that is not the feature map's, with none "auto".
-    choices: dict[str, Any] = field(default_factory=dict)  # Those that were chosen automatically.
-    threshold: float = 0.0  # A query of less confidence is rejected.
+logger = logging.getLogger(__name__)
 
 
 class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier that gives a query the class whose training samples explain it best."""
 
+    record: ClassVar[type]  # The dataclass of its parameters.
+    n_jobs: int | None
     training_: Training
+    n_atoms_: int
+    # Jobs and stores reach the atoms through this alone. The subspace methods have none to place.
+    atoms_: Atoms | None
 
     @abstractmethod
-    def _learn(self, samples: Samples, classes: np.ndarray) -> Training:
-        """Fit to validated samples whose classes are numbered from 0."""
+    def _learn(self, data: FitData, start: Training) -> Training:
+        """Complete `start`, which has the numbers in `data` and the settings as they were given."""
 
     @abstractmethod
     def _explain(self, queries: Samples) -> Explanation:
         """Classify validated queries."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from samples `X`, of shape (samples, ...), and their labels `y`.
+    def fit(self, X: Samples | ArrayLike, y: ArrayLike) -> Self:
+        """Learn from labelled samples.
 
-        `X` may be a NumPy, sparse, zarr or Dask array, or a DataFrame. It is kept, not copied.
+        Parameters
+        ----------
+        X : array of shape (samples, ...)
+            A NumPy, sparse, zarr or Dask array, or a DataFrame. It is kept, not copied.
+        y : array of shape (samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
         """
-        validate_parameters(self)
+        settings = vars(validated(self.record, vars(self)))
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -67,16 +80,29 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "Give samples of at least two."
             )
         with blas_threads_for(math.prod(samples.shape)):
-            return self.restore(names, self._learn(samples, classes))
+            training = self._learn(*self._start(samples, classes, settings))
+        choices = training.choices.items()
+        if taken := [f"{name}={value}" for name, value in choices if value is not False]:
+            logger.info("Chose %s.", ", ".join(taken))
+        return self.restore(names, training)
 
     def restore(self, classes: np.ndarray, training: Training) -> Self:
         """Take on a fitted state."""
         self.classes_, self.training_, self.choices_ = classes, training, training.choices
-        self.n_features_in_ = len(training.feature_map.mean)
+        self.n_features_in_ = width_of(training.samples)
         return self
 
-    def explain(self, X: Any) -> Explanation:
-        """Each query's class with its confidence, status, class residuals and code."""
+    def explain(self, X: Samples | ArrayLike) -> Explanation:
+        """Each query's class with its confidence, status, class residuals and code.
+
+        Parameters
+        ----------
+        X : array of shape (queries, ...)
+
+        Returns
+        -------
+        Explanation
+        """
         explanation = self._explain(self._validate_queries(X))
         rejected = (explanation.confidence < self.training_.threshold) & (
             explanation.class_index >= 0
@@ -87,29 +113,88 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             status=np.where(rejected, Status.REJECTED, explanation.status).astype(np.uint8),
         )
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Samples | ArrayLike) -> np.ndarray:
         """The class of least residual, the first of them in a tie.
 
         With `reject`, a query that is rejected or undecidable gets `rejected_label_`.
+
+        Parameters
+        ----------
+        X : array of shape (queries, ...)
+
+        Returns
+        -------
+        array of shape (queries,)
         """
         explanation = self.explain(X)
         if getattr(self, "reject", None):
             return np.append(self.classes_, self.rejected_label_)[explanation.class_index]
         return self.classes_[explanation.residual.argmin(axis=1)]
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Minus each class's residual. For two classes, the second's score less the first's."""
+    def decision_function(self, X: Samples | ArrayLike) -> np.ndarray:
+        """Minus each class's residual. For two classes, the second's score less the first's.
+
+        Parameters
+        ----------
+        X : array of shape (queries, ...)
+
+        Returns
+        -------
+        array of shape (queries, classes), or (queries,) for two classes
+        """
         scores = -self.explain(X).residual
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
+    def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The training sample and the shift of each of these atoms.
+
+        Parameters
+        ----------
+        atoms : integers of shape (atoms,)
+
+        Returns
+        -------
+        samples : array of shape (atoms,)
+        shifts : array of shape (atoms, axes that shift)
+        """
+        vectors = self.atoms_.shifted.shifts.vectors if self.atoms_ else np.zeros((1, 0), np.int64)
+        samples, shifts = np.divmod(atoms, len(vectors))
+        return samples, vectors[shifts]
+
     @property
-    def rejected_label_(self) -> Any:
+    def rejected_label_(self) -> str | int:
         """A mark that is no class: "" among strings, else -1, or less if that is taken."""
         if isinstance(self.classes_[0], str):
             return ""
         return min(-1, int(self.classes_[0]) - 1)
 
-    def _validate_queries(self, X: Any) -> Samples:
+    def _start(
+        self, samples: Samples, classes: np.ndarray, settings: dict[str, Any]
+    ) -> tuple[FitData, Training]:
+        """Make numbers of the samples. Only the default method tries to improve on numbers."""
+        shape = shifted_shape(samples.shape[1:], settings.get("image_shape"))
+        data, conversion = FitData(samples, classes, shape, settings["random_state"]), Chain()
+        if self._is_default(settings):
+            conversion = choose_conversion(data, classes, self.n_jobs).fit(data)
+        elif not is_numeric(samples):
+            conversion = conversions(data)[0].fit(data)
+        data = data.after(*conversion.steps).held()
+        return data, Training(
+            samples=samples,
+            classes=classes,
+            conversion=conversion,
+            numbers=data.samples,
+            shape=data.shape,
+            chain=Chain(),
+            settings={name: value for name, value in settings.items() if name != "n_jobs"},
+            choices={"conversion": conversion.name} if conversion.steps else {},
+        )
+
+    def _is_default(self, settings: dict[str, Any]) -> bool:
+        """Whether this is the self-tuning method, rather than one that a paper defines."""
+        return False
+
+    def _validate_queries(self, X: Samples | ArrayLike) -> Samples:
         check_is_fitted(self)
         queries = validate_samples(self, X, reset=False)
         given, known = queries.shape[1:], self.training_.samples.shape[1:]
@@ -117,7 +202,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             raise InputError(f"The queries have shape {given} and the training samples {known}.")
         return queries
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
         return tags

@@ -1,30 +1,44 @@
 """The nearest constrained subspace classifier, NCSC, and its special cases."""
 
-import logging
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
-from distsparse.coding.hulls.subspaces import FORMS, ConstrainedSubspaces
+from distsparse.coding.hulls.subspaces import ConstrainedSubspaces, Form
 from distsparse.coding.hulls.tuning import best_row, candidate_kappas, validate
+from distsparse.coding.training import Training
 from distsparse.coding.verdicts import Explanation
 from distsparse.errors import InputError
-from distsparse.estimators.base import ResidualClassifier, Training
-from distsparse.features.embeddings import REDUCTIONS, fit_reduction
-from distsparse.features.mapping import FeatureMap, Recipe
+from distsparse.estimators.base import ResidualClassifier
+from distsparse.features.chain import Chain, FitData
+from distsparse.features.reductions import Method, fit_features, n_features_of, parts_of
 from distsparse.kernels.memory import memory_limit
-from distsparse.samples.blocks import dense, read_flat, width_of
+from distsparse.samples.blocks import dense, read_flat
 from distsparse.samples.types import Samples
+from distsparse.settings import Count, Seed, Share
 
-logger = logging.getLogger(__name__)
-
-_RAW = Recipe(normalize=None)
 _BYTES_PER_FEATURE = 32  # In float64: as given, by class, and in each class's own coordinates.
 
 
-class ConstrainedSubspaceClassifier(ResidualClassifier):
+@dataclass(eq=False, repr=False)
+class SubspaceSettings:
+    """The parameters of `ConstrainedSubspaceClassifier`, which documents them."""
+
+    kappa: Count | Literal["auto", "all"] = "auto"
+    form: Form = "class-wise"
+    _: KW_ONLY
+    n_components: Count | None = None
+    reduction: Method | None = None
+    normalize: Literal["auto", "unit"] | None = None
+    reject: Share | None = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+
+
+class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
     """Classify by the nearest affine hull of `kappa` training samples.
 
     Parameters
@@ -49,7 +63,7 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
     reject : float, optional
         Reject queries below the confidence that this share of known-class samples falls under.
     n_jobs : int, default all cores
-    random_state : int, default 0
+    random_state : int, RandomState or Generator, default 0
 
     Attributes
     ----------
@@ -59,124 +73,82 @@ class ConstrainedSubspaceClassifier(ResidualClassifier):
         The value taken for each parameter that was "auto".
     n_atoms_ : int
         The training samples.
+
+    Examples
+    --------
+    The query is nearest to a sample of class "b", but lies on the line through those of "a".
+
+    >>> from distsparse import ConstrainedSubspaceClassifier
+    >>> X, y = [[0, 0], [10, 0], [5, 1], [9, 2]], ["a", "a", "b", "b"]
+    >>> ConstrainedSubspaceClassifier(kappa=1).fit(X, y).predict([[5, 0]]).tolist()
+    ['b']
+    >>> ConstrainedSubspaceClassifier(kappa=2).fit(X, y).predict([[5, 0]]).tolist()
+    ['a']
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "kappa": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto", "all"})],
-        "form": [StrOptions(set(FORMS))],
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "reduction": [StrOptions(set(REDUCTIONS)), None],
-        "normalize": [StrOptions({"auto", "unit"}), None],
-        "reject": [Interval(Real, 0, 1, closed="left"), None],
-        "n_jobs": [Integral, None],
-        "random_state": [Interval(Integral, 0, None, closed="left"), None],
-    }
+    record = SubspaceSettings
 
-    def __init__(
-        self,
-        kappa: int | str = "auto",
-        form: str = "class-wise",
-        *,
-        n_components: int | None = None,
-        reduction: str | None = None,
-        normalize: str | None = None,
-        reject: float | None = None,
-        n_jobs: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.kappa = kappa
-        self.form = form
-        self.n_components = n_components
-        self.reduction = reduction
-        self.normalize = normalize
-        self.reject = reject
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The class of least residual, the first of them in a tie.
-
-        With `reject`, a query that is rejected or undecidable gets `rejected_label_`.
-        """
+    def predict(self, X: Samples | ArrayLike) -> np.ndarray:
         if getattr(self, "kappa_", None) != 1 or self.form != "class-wise" or self.reject:
             return super().predict(X)
-        features = _features(self.training_.feature_map, self._validate_queries(X))
+        features = self._features(self._validate_queries(X))
         return self.classes_[self.subspaces_.nearest_classes(features, self.n_jobs)]
 
-    def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The training sample of each atom, and its shift, which has no axes."""
-        return atoms, np.zeros((len(atoms), 0), np.int64)
-
     def restore(self, classes: np.ndarray, training: Training) -> Self:
-        features = _features(training.feature_map, training.samples)
+        features = _features(training.chain, training.numbers)
         self.subspaces_ = ConstrainedSubspaces(features, training.classes, self.form)
-        self.kappa_, self.n_atoms_ = training.settings["kappa"], len(features)
+        self.kappa_, self.n_atoms_, self.atoms_ = training.settings["kappa"], len(features), None
         return super().restore(classes, training)
 
-    def _learn(self, samples: Samples, classes: np.ndarray) -> Training:
-        normalize: Any = "lift" if self.normalize == "auto" else self.normalize
-        seed = self.random_state or 0
-        recipe = Recipe(n_components=self.n_components, normalize=normalize)
-        if recipe == _RAW and not self.reduction:
-            zeros = np.zeros(width_of(samples))
-            feature_map = FeatureMap(
-                recipe=_RAW, shape=(), mean=zeros, gains=zeros + 1, projection=None
-            )
+    def _learn(self, data: FitData, start: Training) -> Training:
+        settings, classes = start.settings, start.classes
+        chain, kappa = fit_features(replace(data, shape=()), settings), settings["kappa"]
+        _refuse_too_large(len(classes), n_features := n_features_of(chain))
+        if kappa == "auto":
+            kappas = candidate_kappas(classes, n_features, self.form)
         else:
-            feature_map = fit_reduction(samples, classes, self.reduction, recipe, seed=seed)
-        _refuse_too_large(feature_map, samples)
-        if self.kappa == "auto":
-            kappas = candidate_kappas(classes, feature_map.n_features, self.form)
-        else:
-            kappas = [len(classes) if self.kappa == "all" else int(self.kappa)]
+            kappas = [len(classes) if kappa == "all" else kappa]
 
         best, threshold = 0, 0.0
         if len(kappas) > 1 or self.reject:
-            features = _features(feature_map, samples)
-            validation = validate(features, classes, self.form, kappas, seed, self.n_jobs)
+            features = _features(chain, data.samples)
+            validation = validate(features, classes, self.form, kappas, data.seed, self.n_jobs)
             best = best_row(validation)
             if self.reject:
                 threshold = _threshold(validation.confidence[best], self.reject)
-        choices = {"kappa": kappas[best]} if self.kappa == "auto" else {}
-        if choices:
-            logger.info("Chose kappa=%d.", kappas[best])
-        return Training(
-            samples=samples,
-            classes=classes,
-            feature_map=feature_map,
-            settings={"kappa": kappas[best]},
-            choices=choices,
-            threshold=threshold,
-        )
+        settings = settings | {"kappa": kappas[best]}
+        choices = start.choices | ({"kappa": kappas[best]} if kappa == "auto" else {})
+        return replace(start, chain=chain, settings=settings, choices=choices, threshold=threshold)
 
     def _explain(self, queries: Samples) -> Explanation:
-        features = _features(self.training_.feature_map, queries)
-        return self.subspaces_.explain(features, self.kappa_, self.n_jobs)
+        return self.subspaces_.explain(self._features(queries), self.kappa_, self.n_jobs)
 
-    def __sklearn_tags__(self) -> Any:
+    def _features(self, queries: Samples) -> np.ndarray:
+        return _features(self.training_.conversion + self.training_.chain, queries)
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Lines through the origin cannot separate the plane blobs of scikit-learn's check.
         tags.classifier_tags.poor_score = self.form == "subspace"
         return tags
 
 
-def _features(feature_map: FeatureMap, samples: Samples) -> np.ndarray:
-    if feature_map.recipe == _RAW and feature_map.projection is None:
-        # Copying the raw values would take as long as searching them.
-        return np.ascontiguousarray(dense(read_flat(samples, slice(None))), np.float64)
-    return feature_map.transform(samples)
+def _features(chain: Chain, samples: Samples) -> np.ndarray:
+    if parts_of(chain)[1].is_identity:  # Copying the raw values would take as long as a search.
+        return dense(chain.apply(read_flat(samples, slice(None))))
+    return chain.transform(samples)
 
 
-def _refuse_too_large(feature_map: FeatureMap, samples: Samples) -> None:
-    needed = samples.shape[0] * feature_map.n_features * _BYTES_PER_FEATURE
+def _refuse_too_large(n_samples: int, n_features: int) -> None:
+    needed = n_samples * n_features * _BYTES_PER_FEATURE
     if needed > memory_limit():
         raise InputError(
-            f"{samples.shape[0]:,} training samples of {feature_map.n_features:,} features need "
+            f"{n_samples:,} training samples of {n_features:,} features need "
             f"{needed / 1e9:,.0f} GB, more than this machine has. Keep fewer, with `n_components`."
         )
 
 
 def _threshold(confidence: np.ndarray, share: float) -> float:
     if not len(confidence):
-        raise InputError("reject needs a class of two samples or more, to hold one of them out.")
+        raise InputError("`reject` needs a class of two samples or more, to hold one of them out.")
     return float(np.quantile(confidence, share))

@@ -1,9 +1,14 @@
 """The classification methods by name."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import distsparse
 from distsparse.errors import InputError
+from distsparse.settings import identity, validated
+
+if TYPE_CHECKING:
+    from distsparse.estimators.base import ResidualClassifier
 
 _SPARSE = "SparseRepresentationClassifier"
 _SUBSPACE = "ConstrainedSubspaceClassifier"
@@ -24,8 +29,27 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def make_classifier(method: str = "auto", **params: Any) -> Any:
-    """The estimator of a method in `METHODS`, with `params` overriding the method's own."""
+def make_classifier(method: str = "auto", **params: object) -> "ResidualClassifier":
+    """The classifier of a method, by the name that `--method` takes.
+
+    Parameters
+    ----------
+    method : str, default "auto"
+        "auto", "src", "yang", "tsrc-1d", "tsrc-2d", "tsrc", "nn", "nfl", "ns", "ncsc" or
+        "ncsc-collaborative".
+    **params
+        Parameters of the classifier, which override the method's own.
+
+    Returns
+    -------
+    SparseRepresentationClassifier or ConstrainedSubspaceClassifier
+
+    Examples
+    --------
+    >>> from distsparse import make_classifier
+    >>> make_classifier("nfl", n_components=20)
+    ConstrainedSubspaceClassifier(kappa=2, n_components=20)
+    """
     if str(method).lower() not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     name, defaults = METHODS[method.lower()]
@@ -33,3 +57,10 @@ def make_classifier(method: str = "auto", **params: Any) -> Any:
     if unknown := sorted(set(params) - set(classifier.get_params())):
         raise InputError(f"The method {method!r} does not take {' or '.join(unknown)}.")
     return classifier.set_params(**params)
+
+
+def method_identity(method: str, params: Mapping[str, object]) -> dict[str, object]:
+    """The method, and those of `params` that make it give other results."""
+    given, plain = (make_classifier(method, **each) for each in (params, {}))
+    changed = identity(*(validated(given.record, vars(each)) for each in (given, plain)))
+    return {"method": method.lower(), **changed}

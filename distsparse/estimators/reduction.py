@@ -1,22 +1,39 @@
 """Dimension reduction as a scikit-learn transformer."""
 
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import column_or_1d
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from distsparse.errors import InputError
 from distsparse.estimators.graph_inputs import is_labelled
-from distsparse.estimators.validation import validate_parameters, validate_samples
-from distsparse.features.embeddings import N_NEIGHBORS, REDUCTIONS, RHO, fit_reduction
-from distsparse.features.mapping import Recipe
+from distsparse.estimators.validation import validate_samples
+from distsparse.features.reductions import RHO, Method, fit_reduction
+from distsparse.features.steps.eigenmaps import N_NEIGHBORS
+from distsparse.samples.types import Samples
+from distsparse.settings import Count, Range, Seed, seed_of, validated
 
 
-class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class ReductionSettings:
+    """The parameters of `Reduction`, which documents them."""
+
+    method: Method = "pca"
+    n_components: Count | None = None
+    _: KW_ONLY
+    rho: Annotated[float, Range(0)] = RHO
+    n_neighbors: Count = N_NEIGHBORS
+    unlabeled: object = -1
+    random_state: Seed = 0
+
+
+class Reduction(
+    ReductionSettings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     """Map samples, of any shape, to a few centred coordinates.
 
     Parameters
@@ -34,66 +51,70 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         For the graph of "eigenmaps".
     unlabeled : default -1
         The mark in `y` of a sample without a label. With None, -1 is a class.
-    random_state : int, default 0
+    random_state : int, RandomState or Generator, default 0
 
     Attributes
     ----------
     n_components_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from distsparse import Reduction
+    >>> X, y = load_iris(return_X_y=True)
+    >>> Reduction("rs", n_components=2).fit(X, y).transform(X[:5]).shape
+    (5, 2)
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "method": [StrOptions(set(REDUCTIONS))],
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "rho": [Interval(Real, 0, None, closed="left")],
-        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "random_state": [Interval(Integral, 0, None, closed="left"), None],
-    }
+    def fit(self, X: Samples | ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Find the coordinates.
 
-    def __init__(
-        self,
-        method: str = "pca",
-        n_components: int | None = None,
-        *,
-        rho: float = RHO,
-        n_neighbors: int = N_NEIGHBORS,
-        unlabeled: Any = -1,
-        random_state: int | None = 0,
-    ) -> None:
-        self.method = method
-        self.n_components = n_components
-        self.rho = rho
-        self.n_neighbors = n_neighbors
-        self.unlabeled = unlabeled
-        self.random_state = random_state
+        Parameters
+        ----------
+        X : array of shape (samples, ...)
+        y : array of shape (samples,), optional
+            Their labels, which only "rs" needs.
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to samples `X`. Only "rs" needs their labels `y`."""
+        Returns
+        -------
+        self
+        """
         self.fit_transform(X, y)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        validate_parameters(self)
+    def fit_transform(self, X: Samples | ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
+        """The same as `fit` and then `transform`, in one pass fewer."""
+        settings = validated(ReductionSettings, vars(self))
         samples = validate_samples(self, X, reset=True)
-        self.feature_map_ = fit_reduction(
+        self.chain_ = fit_reduction(
             samples,
             self._classes(y, samples.shape[0]),
-            self.method,
-            Recipe(n_components=self.n_components, normalize=None),
-            seed=self.random_state or 0,
-            rho=self.rho,
-            n_neighbors=self.n_neighbors,
+            settings.method,
+            settings.n_components,
+            seed_of(settings.random_state),
+            rho=settings.rho,
+            n_neighbors=settings.n_neighbors,
         )
-        features = self.feature_map_.transform(samples)
+        features = self.chain_.transform(samples)
         self.centre_ = features.mean(axis=0)
         self.n_components_ = self._n_features_out = features.shape[1]
         return features - self.centre_
 
-    def transform(self, X: Any) -> np.ndarray:
-        """(samples, n_components_)"""
-        check_is_fitted(self)
-        return self.feature_map_.transform(validate_samples(self, X, reset=False)) - self.centre_
+    def transform(self, X: Samples | ArrayLike) -> np.ndarray:
+        """The coordinates of any samples.
 
-    def _classes(self, y: Any, n_samples: int) -> np.ndarray:
+        Parameters
+        ----------
+        X : array of shape (samples, ...)
+
+        Returns
+        -------
+        array of shape (samples, n_components_)
+        """
+        check_is_fitted(self)
+        return self.chain_.transform(validate_samples(self, X, reset=False)) - self.centre_
+
+    def _classes(self, y: ArrayLike | None, n_samples: int) -> np.ndarray:
         classes = np.full(n_samples, -1)
         if y is not None and self.method in ("rs", "eigenmaps"):
             y = column_or_1d(y)
@@ -105,11 +126,11 @@ class Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise InputError("RS requires y to be passed, but the target y is None.")
         if self.method == "rs" and classes.max() < 1:
             raise InputError(
-                "RS needs labels of more than one class. If -1 is a class, pass unlabeled=None."
+                "RS needs labels of more than one class. If -1 is a class, pass `unlabeled=None`."
             )
         return classes
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
         tags.target_tags.required = self.method == "rs"

@@ -1,10 +1,10 @@
 """`sparse_code`: the ℓ1 solver on arrays as they are given."""
 
 from collections.abc import Mapping
-from numbers import Real
-from typing import Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from distsparse.coding.dictionaries.base import ArrayDictionary
@@ -12,14 +12,18 @@ from distsparse.coding.l1.solver import Coder, Codes
 from distsparse.errors import InputError
 from distsparse.estimators.validation import as_samples
 from distsparse.samples.blocks import dense, read_flat
+from distsparse.samples.types import Samples
+from distsparse.settings import Range, checked
+
+Sums = ArrayLike | Mapping[int, float] | None
 
 
 def sparse_code(
-    atoms: Any,
-    queries: Any,
+    atoms: Samples | ArrayLike,
+    queries: Samples | ArrayLike,
     penalty: float = 0.0,
-    groups: Any = None,
-    sums: Any = None,
+    groups: ArrayLike | None = None,
+    sums: Sums = None,
     *,
     n_jobs: int | None = None,
 ) -> Codes:
@@ -43,24 +47,28 @@ def sparse_code(
     -------
     Codes
         `coef`, a CSR of shape (queries, atoms), and each query's `gap` and `status`.
+
+    Examples
+    --------
+    >>> from distsparse import sparse_code
+    >>> codes = sparse_code([[1, 0], [0, 1], [1, 1]], [[2, 2]])
+    >>> codes.coef.toarray().round(6).tolist()
+    [[0.0, 0.0, 2.0]]
     """
-    if not (isinstance(penalty, Real) and 0 <= penalty < np.inf):
-        raise InputError(f"penalty must be a number of 0 or more; got {penalty!r}.")
-    atoms, queries = (
-        _matrix(atoms, "atoms"),
-        _matrix(np.atleast_2d(dense(queries) if sparse.issparse(queries) else queries), "queries"),
-    )
+    penalty = checked("penalty", penalty, Annotated[float, Range(0)])
+    atoms = _matrix(atoms, "atoms")
+    queries = _matrix(queries if sparse.issparse(queries) else np.atleast_2d(queries), "queries")
     if atoms.shape[1] != queries.shape[1]:
         raise InputError(
             f"The atoms have {atoms.shape[1]} features and the queries {queries.shape[1]}. "
             "Both take one sample to a row."
         )
     groups, sums = _number_groups(groups, sums, len(atoms))
-    coder = Coder(ArrayDictionary(atoms, groups), float(penalty), sums)
+    coder = Coder(ArrayDictionary(atoms, groups), penalty, sums)
     return coder.encode(queries, n_jobs=n_jobs)
 
 
-def _matrix(values: Any, name: str) -> np.ndarray:
+def _matrix(values: object, name: str) -> np.ndarray:
     matrix = dense(read_flat(as_samples(values, name), slice(None)))
     # Writeable only so that the kernels need no second compilation; nothing writes to it.
     return np.require(
@@ -68,7 +76,9 @@ def _matrix(values: Any, name: str) -> np.ndarray:
     )
 
 
-def _number_groups(groups: Any, sums: Any, n_atoms: int) -> tuple[Any, Any]:
+def _number_groups(
+    groups: ArrayLike | None, sums: Sums, n_atoms: int
+) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Number the groups that have atoms from 0, and list their sums."""
     if sums is None:
         if groups is not None:

@@ -1,8 +1,7 @@
 """Checking what users pass in, once, at the public edge."""
 
 import math
-from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -11,27 +10,20 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from distsparse.errors import InputError
+from distsparse.features.catalogue import conversions, is_numeric
+from distsparse.features.chain import FitData
 from distsparse.samples.blocks import flat_blocks, width_of
 from distsparse.samples.types import Samples
+from distsparse.settings import Range, checked
 
 _PLACES_NAMED = 5
 
 
-def validate_parameters(estimator: BaseEstimator) -> None:
-    """Check the parameters against the estimator's `_parameter_constraints`."""
-    try:
-        estimator._validate_params()
-    except ValueError as error:
-        raise InputError(str(error)) from None
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    checked(name, value, Annotated[int, Range(least, most + 1)])
 
 
-def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number {allowed}; got {value!r}.")
-
-
-def is_lazy(X: Any) -> bool:
+def is_lazy(X: object) -> bool:
     """Whether `X` is read a block at a time, as a Dask or zarr array is."""
     return not hasattr(X, "columns") and (hasattr(X, "chunks") or hasattr(X, "block_rows"))
 
@@ -45,6 +37,8 @@ def as_samples(X: Any, name: str = "X") -> Samples:
             X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, input_name=name
         )
         X = sparse.csr_array(X) if sparse.issparse(X) else X
+    if math.isnan(sum(X.shape)):  # A Dask array that was made from a data frame.
+        X = X.copy().compute_chunk_sizes()
     if len(X.shape) < 2 or 0 in X.shape:
         raise InputError(f"{name} has shape {X.shape}. It needs samples in rows, with features.")
     refuse_non_finite(X, name)
@@ -56,7 +50,8 @@ def validate_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Sample
     names = getattr(estimator, "feature_names_in_", None)
     if not reset and names is not None and set(getattr(X, "columns", ())) == set(names):
         X = X[names]
-    samples = as_samples(X)
+    has_cells = isinstance(X, np.ndarray) and X.ndim == 2 and not is_numeric(X)
+    samples = X if has_cells and conversions(FitData(X)) else as_samples(X)
     flat = X if hasattr(X, "columns") else np.broadcast_to(0, (1, width_of(samples)))
     validate_data(estimator, flat, reset=reset, skip_check_array=True)
     return samples

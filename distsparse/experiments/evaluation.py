@@ -14,7 +14,7 @@ from distsparse.estimators.validation import check_count
 from distsparse.experiments import methods as ways
 from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods, classes_of
 from distsparse.experiments.trials import Protocol, draw_per_class
-from distsparse.features.embeddings import check_reduction
+from distsparse.features.reductions import Method
 from distsparse.features.shapes import shifted_shape
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
@@ -22,6 +22,7 @@ from distsparse.io.samples import usable
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Source, locate
 from distsparse.labelling.settings import MODELS
+from distsparse.settings import Count, Seed, checked, seed_of
 from distsparse.stores import cubes, locations
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def evaluate(
     queries_per_class: int | None = None,
     reduction: str | None = None,
     n_components: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     overwrite: bool = False,
     client: "Client | None" = None,
     **reading: Any,
@@ -74,13 +75,29 @@ def evaluate(
     reduction, n_components
         A reduction for every method, as `Reduction` names them, and its size.
     seed
-        It decides every split, wherever the rounds run.
+        It decides every split, wherever the rounds run. It may be a RandomState or a Generator.
     overwrite
         Whether to replace another job's result at `output`.
     client
         The Dask client to run on. The default is the current one or, with none, threads.
     **reading
         The fields of `ReadOptions`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The cube, with `error` in percent and `seconds`, by method, training size and round.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from distsparse import evaluate
+    >>> X, y = load_iris(return_X_y=True)
+    >>> np.savez("iris.npz", X=X, y=y)
+    >>> cube = evaluate("iris.npz", "errors.zarr", methods="nn,svm", train_per_class=5, rounds=2)
+    >>> dict(cube["error"].sizes)
+    {'method': 2, 'train_per_class': 1, 'round': 2}
     """
     job = EvaluateJob(
         data=locate(data),
@@ -92,7 +109,7 @@ def evaluate(
         queries_per_class=queries_per_class,
         reduction=reduction,
         n_components=n_components,
-        seed=seed,
+        seed=seed_of(checked("seed", seed, Seed)),
     )
     run_job(job, client=client, overwrite=overwrite)
     return cubes.open_cube(output)
@@ -131,10 +148,9 @@ class EvaluateJob(ExperimentJob):
     @cached_property
     def protocol(self) -> Protocol:
         check_count("rounds", self.rounds, most=MOST_ROUNDS)
-        check_reduction(self.reduction)
+        checked("reduction", self.reduction, Method | None)
         for name in ("queries_per_class", "n_components"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
+            checked(name, getattr(self, name), Count | None)
         sizes = self._sizes()
         return Protocol(
             title="Error by method",

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from distsparse.estimators.base import ResidualClassifier
 from distsparse.estimators.clustering import FrameletClustering
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.reduction import Reduction
@@ -20,6 +21,7 @@ from distsparse.features.views import plain_view
 from distsparse.graph.weights import graph_from_points
 from distsparse.samples.blocks import read_flat
 from distsparse.samples.partition import Partition
+from distsparse.samples.types import Block
 
 _BASELINE_FOLDS = 3
 
@@ -111,12 +113,12 @@ def baseline(trial: Trial, method: str, reduction: str | None = None, **size: An
     return search.fit(X, y).predict(queries)
 
 
-def _answers(model: Any, trial: Trial) -> np.ndarray:
+def _answers(model: ResidualClassifier, trial: Trial) -> np.ndarray:
     index = model.explain(trial.of_queries(trial.samples)).class_index
     return np.append(model.classes_, -1)[index]
 
 
-def _flat(trial: Trial) -> Any:
+def _flat(trial: Trial) -> Block:
     return read_flat(trial.samples, slice(None))
 
 

@@ -13,6 +13,7 @@ from distsparse.estimators.validation import check_count
 from distsparse.experiments import papers
 from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods
 from distsparse.io.datasets import open_dataset, sample_dimensions
+from distsparse.io.options import ReadOptions
 from distsparse.jobs.launch import run_job
 from distsparse.stores import cubes, locations
 
@@ -129,4 +130,5 @@ class ReproduceJob(ExperimentJob):
 
 def _as_dataset(samples: np.ndarray, labels: np.ndarray) -> xr.Dataset:
     variables = {"data": (sample_dimensions(samples.shape), samples), "label": ("sample", labels)}
-    return open_dataset(xr.Dataset(variables), role="train", quiet=True)
+    options = ReadOptions(unlabeled="none")
+    return open_dataset(xr.Dataset(variables), options, role="train", quiet=True)

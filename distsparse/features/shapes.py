@@ -1,7 +1,6 @@
 """Which of a sample's axes are those of an image, a signal or a volume."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,9 @@ def is_image(sample_shape: Sequence[int]) -> bool:
     return len(sample_shape) == 2 or (len(sample_shape) == 3 and sample_shape[2] <= 4)
 
 
-def shifted_shape(sample_shape: tuple[int, ...], image_shape: Any) -> tuple[int, ...]:
+def shifted_shape(
+    sample_shape: tuple[int, ...], image_shape: int | Sequence[int] | None
+) -> tuple[int, ...]:
     """The sizes of the axes that can shift. What remains of a sample is its channels."""
     if image_shape is None:
         return sample_shape[:2] if is_image(sample_shape) else ()
@@ -23,5 +24,5 @@ def shifted_shape(sample_shape: tuple[int, ...], image_shape: Any) -> tuple[int,
     else:
         fits = sample_shape[: len(shape)] == shape
     if not fits:
-        raise InputError(f"image_shape {shape} does not fit samples of shape {sample_shape}.")
+        raise InputError(f"`image_shape` {shape} does not fit samples of shape {sample_shape}.")
     return shape

@@ -2,13 +2,19 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from distsparse.errors import InputError
+from distsparse.samples.blocks import dense
+from distsparse.samples.types import Block
+from distsparse.settings import Range
+
+Radius: TypeAlias = Annotated[int, Range(0)] | Literal["all"]
+Radii: TypeAlias = Radius | Literal["columns"] | tuple[Radius, ...]
 
 _MANY_SHIFTS = 200  # From here one FFT correlation is cheaper than a matrix product per shift.
 
@@ -21,30 +27,26 @@ class Shifts:
     vectors: np.ndarray  # (shifts, axes), no shift first
 
     @classmethod
-    def within(cls, radii: Any, shape: tuple[int, ...]) -> "Shifts":
+    def within(cls, radii: Radii, shape: tuple[int, ...]) -> "Shifts":
         """Every distinct shift up to a radius or "all", given for every axis or for each.
 
         "columns" is a radius of 1 on the last axis alone.
         """
-        if isinstance(radii, str) and radii == "columns":
+        if radii == "columns":
             radii = (0,) * (len(shape) - 1) + (1,)
-        each = tuple(radii) if np.iterable(radii) and not isinstance(radii, str) else None
-        given = (radii,) if each is None else each
-        if not all(r == "all" or (isinstance(r, int | np.integer) and r >= 0) for r in given):
-            raise InputError(
-                f"shifts must be a radius of 0 or more, or 'all', or one of those for each axis; "
-                f"got {radii!r}."
-            )
+        each = radii if isinstance(radii, tuple) else (radii,) * max(len(shape), 1)
         if not shape:
-            if any(given):
+            if any(each):
                 raise InputError(
                     "Shifts need signals, images or volumes, and these samples are flat rows. "
                     "Give their shape with `image_shape`, or use no shifts."
                 )
             return cls((), np.zeros((1, 0), np.int64))
-        if each is not None and len(each) != len(shape):
-            raise InputError(f"shifts has {len(each)} radii for the {len(shape)} axes of {shape}.")
-        steps = map(_steps, each or given * len(shape), shape)
+        if len(each) != len(shape):
+            raise InputError(
+                f"`shifts` has {len(each)} radii for the {len(shape)} axes of {shape}."
+            )
+        steps = map(_steps, each, shape)
         return cls(shape, np.array(list(itertools.product(*steps))))
 
     def __len__(self) -> int:
@@ -57,12 +59,12 @@ class Shifts:
         samples = rows.reshape(len(rows), *self.shape, -1)
         return np.roll(samples, vector, axis=self._axes).reshape(rows.shape)
 
-    def pick(self, rows: np.ndarray, chosen: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    def pick(self, rows: Block, chosen: np.ndarray, shifts: np.ndarray) -> Block:
         """Each of the flat samples `rows[chosen]`, moved by its own one of these shifts."""
         if len(self) == 1:
             return rows[chosen]
         # In a sample laid twice along each axis, every shift is a window.
-        samples = rows.reshape(len(rows), *self.shape, -1)
+        samples = dense(rows).reshape(rows.shape[0], *self.shape, -1)
         tiled = np.tile(samples, (1, *[2] * len(self.shape), 1))
         windows = np.moveaxis(
             sliding_window_view(tiled, self.shape, self._axes), len(self.shape) + 1, -1
@@ -100,7 +102,7 @@ class Shifts:
         return tuple(range(1, len(self.shape) + 1))
 
 
-def _steps(radius: Any, size: int) -> list[int]:
+def _steps(radius: Radius, size: int) -> list[int]:
     """0, 1, −1, 2, −2 and so on, until the radius or until they would meet."""
     count = size if radius == "all" else min(size, 2 * radius + 1)
     return [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(count)]

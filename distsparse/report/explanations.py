@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from distsparse.errors import InputError
 from distsparse.features.shapes import is_image
-from distsparse.io.formats.images import resize_arrays
 from distsparse.io.labels import as_text
 from distsparse.io.samples import read_rows
+from distsparse.io.shaping import resize_arrays
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import INK, RED, WIDTH, short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
@@ -32,7 +32,28 @@ def telling_rows(tally: Tally) -> list[int]:
 def plot_explanations(cube: CubeLike, rows: Sequence[int] | None = None) -> Figure:
     """Query images, each beside its five strongest training images and any occlusion found.
 
-    `rows` are positions among the queries. The job's inputs must still be as it read them.
+    Parameters
+    ----------
+    cube : path, URL or xarray.Dataset
+        A classification of images. The job's inputs must still be as it read them.
+    rows : sequence of int, optional
+        Positions among the queries. By default they are the least certain queries, the surest
+        mistakes and some of the surest answers.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from distsparse import classify, plot_explanations
+    >>> digits = load_digits()
+    >>> np.savez("train.npz", X=digits.images[:50], y=digits.target[:50])
+    >>> np.save("queries.npy", digits.images[50:55])
+    >>> cube = classify("train.npz", "queries.npy", "answers.zarr")
+    >>> plot_explanations(cube, rows=[0, 1]).savefig("why.png")
     """
     cube = as_cube(cube, "classification")
     return draw_explanations(Inputs(cube), telling_rows(as_tally(cube)) if rows is None else rows)

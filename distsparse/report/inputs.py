@@ -1,7 +1,7 @@
 """A job's inputs, opened again as the job read them. InputError says that one is gone."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -42,7 +42,9 @@ class Inputs:
         location = self.location("train")
         if groups.store_kind(location) == "model":
             return StoredTraining(location)
-        return FileTraining(open_dataset(location, self.options, role="train", quiet=True))
+        # The job has passed these labels, whatever they look like.
+        options = replace(self.options, unlabeled=self.options.unlabeled or "none")
+        return FileTraining(open_dataset(location, options, role="train", quiet=True))
 
     @cached_property
     def queries(self) -> xr.Dataset:
@@ -54,13 +56,13 @@ class Inputs:
         source = self.cube.encoding.get("source")
         if not (source and self.cube.attrs.get("model")):
             return None
-        location = cubes.model_location(source)
-        model = (groups.store_attributes(location) or {}).get("model", {})
-        if not model.get("parameters", {}).get("occlusion"):
-            return None
         from distsparse.estimators.persistence import load_model
+        from distsparse.stores.model import ModelStore
 
-        return load_model(location).error_images(queries)
+        location = cubes.model_location(source)
+        if groups.store_kind(location) and ModelStore.open(location).parameters.get("occlusion"):
+            return load_model(location).error_images(queries)
+        return None
 
 
 class FileTraining:
@@ -82,20 +84,17 @@ class StoredTraining:
 
     def __init__(self, location: str) -> None:
         from distsparse.jobs.classify.training import read_profile
+        from distsparse.stores.model import ModelStore
 
-        self.group: Any = groups.open_store(location, "model")
+        self.store = ModelStore.open(location)
         self.layout: Layout = read_profile(location).layout
 
-    def _positions(self, rows: np.ndarray) -> np.ndarray:
-        has_gaps = "source_row" in self.group
-        return np.searchsorted(self.group["source_row"][:], rows) if has_gaps else rows
-
     def samples(self, rows: np.ndarray) -> np.ndarray:
-        return self.group["samples"].oindex[self._positions(rows)]
+        return self.store.samples()[np.searchsorted(self.store.source_rows, rows)]
 
     def labels(self, rows: np.ndarray) -> list[str]:
-        classes = self.group["class"][:][self.group["sample_class"][:][self._positions(rows)]]
-        return list(map(as_text, classes.tolist()))
+        classes = self.store.sample_classes[np.searchsorted(self.store.source_rows, rows)]
+        return list(map(as_text, self.store.classes[classes].tolist()))
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [f"row {row}" for row in rows]

@@ -10,6 +10,7 @@ from distsparse.kernels.threads import spans
 from distsparse.samples.types import Block, Samples
 
 _BLOCK_VALUES = 2**21
+_WIDEST_DENSIFIED = 4096
 
 
 def width_of(samples: Samples) -> int:
@@ -28,6 +29,11 @@ def read_flat(samples: Samples, rows: slice | np.ndarray) -> Block:
 
 def dense(block: Block) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def dense_if_narrow(block: Block) -> Block:
+    """Narrow sparse samples take the dense path, so that their form does not change a result."""
+    return dense(block) if block.shape[1] <= _WIDEST_DENSIFIED else block
 
 
 def row_slices(n_rows: int, width: int, at_least: int = 1) -> list[slice]:

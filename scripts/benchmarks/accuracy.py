@@ -60,7 +60,7 @@ def one_round(train, labels, test, truth):
     SparseRepresentationClassifier(**model.choices_).fit(train, labels)
     seconds = fitted - start, time.perf_counter() - predicted, predicted - fitted
 
-    features, queries = map(model.training_.feature_map.transform, (train, test))
+    features, queries = map(model.training_.features_of, (train, test))
     for peer in (SVC(C=10), KNeighborsClassifier(3, weights="distance")):
         scores.append(peer.fit(features, labels).score(queries, truth))
     is_table, plain = train.ndim == 2, make_pipeline(StandardScaler(), SVC())

@@ -31,8 +31,8 @@ def workloads():
         model = make_classifier(method, n_components=n_components).fit(
             train[chosen], labels[chosen]
         )
-        queries = model.training_.feature_map.transform(test[:n_queries])
-        return model.engine_.recipe.held().atoms.astype(dtype), queries.astype(dtype)
+        queries = model.training_.features_of(test[:n_queries])
+        return model.atoms_.shifted.held().atoms.astype(dtype), queries.astype(dtype)
 
     def sums(n_atoms, n_groups):
         return np.arange(n_atoms) % n_groups, np.eye(n_groups)[0]

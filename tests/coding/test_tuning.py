@@ -27,8 +27,8 @@ def test_loud_nuisance_directions_are_whitened_unless_forbidden():
     assert SparseRepresentationClassifier().fit(X, y).choices_["whiten"]
     forbidden = SparseRepresentationClassifier(whiten=False, penalty=0.11).fit(X, y)
     assert not {"whiten", "penalty"} & set(forbidden.choices_)
-    assert not forbidden.training_.feature_map.recipe.whiten
-    assert forbidden.engine_.penalty == 0.11
+    assert not forbidden.training_.settings["whiten"]
+    assert forbidden.atoms_.penalty == 0.11
 
 
 def test_images_under_changing_tone_curves_are_equalised():

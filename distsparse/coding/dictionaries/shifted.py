@@ -1,13 +1,20 @@
 """The dictionary of every shift of every sample, generated a block at a time."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from distsparse.coding.dictionaries.base import ArrayDictionary, Spread, Taken, joint_spread
-from distsparse.coding.dictionaries.pricing import PANEL, Pricing, Request, Shortlist, best_of
-from distsparse.features.mapping import FeatureMap
+from distsparse.coding.dictionaries.pricing import (
+    WIDEST_PANEL,
+    Pricing,
+    Question,
+    Shortlist,
+    best_of,
+)
+from distsparse.features.chain import Chain
+from distsparse.features.reductions import n_features_of, parts_of
 from distsparse.features.shifts import Shifts
 from distsparse.kernels.threads import map_in_threads, thread_count
 from distsparse.samples.blocks import dense, read_flat, row_slices
@@ -24,11 +31,12 @@ class ShiftedDictionary:
     """
 
     samples: Samples
-    feature_map: FeatureMap
+    chain: Chain  # Samples are shifted just before its linear step.
     shifts: Shifts
     group_by_shift: bool
-    dtype: Any
+    dtype: type
     n_jobs: int | None = None
+    in_memory = None
 
     def __sizeof__(self) -> int:
         return getattr(self.samples, "nbytes", 0)
@@ -37,9 +45,9 @@ class ShiftedDictionary:
     def n_atoms(self) -> int:
         return self.samples.shape[0] * len(self.shifts)
 
-    @property
+    @cached_property
     def n_features(self) -> int:
-        return self.feature_map.n_features
+        return n_features_of(self.chain)
 
     @property
     def n_groups(self) -> int:
@@ -55,8 +63,8 @@ class ShiftedDictionary:
 
     def block_rows(self) -> list[slice]:
         """The samples of each block."""
-        width = max(len(self.feature_map.mean), len(self.shifts) * self.n_features)
-        enough = PANEL if self.group_by_shift or width < 2**16 else 1
+        width = max(self._width, len(self.shifts) * self.n_features)
+        enough = WIDEST_PANEL if self.group_by_shift or width < 2**16 else 1
         return row_slices(self.samples.shape[0], width, at_least=enough)
 
     def atom_range(self, rows: slice) -> slice:
@@ -65,8 +73,13 @@ class ShiftedDictionary:
 
     def atoms_of(self, rows: slice) -> np.ndarray:
         """The atoms of some samples."""
-        prepared = self.feature_map.prepare(read_flat(self.samples, rows))
-        return self.feature_map.of_shifted(prepared, self.shifts, self.dtype)
+        preparation, linear, finish = parts_of(self.chain)
+        block = preparation.apply(read_flat(self.samples, rows))
+        if len(self.shifts) == 1:
+            block = linear.transform(block)
+        else:
+            block = linear.of_shifted(dense(block), self.shifts, self.dtype)
+        return dense(finish.apply(block)).astype(self.dtype, copy=False)
 
     def part(self, rows: slice) -> "ShiftedDictionary":
         """The dictionary of some samples, read into memory, with its atoms numbered from 0."""
@@ -85,22 +98,24 @@ class ShiftedDictionary:
             atoms = np.ascontiguousarray(stored)
         return ArrayDictionary(atoms, self.groups_of(np.arange(self.n_atoms)))
 
-    def price(self, request: Request) -> Shortlist:
+    def price(self, question: Question) -> Shortlist:
         # Blocks of atoms round differently from taken ones. Against a lower penalty, every atom
         # that might be tight is listed, and can be scored again as the solver will see it.
-        doubts = _ROUNDING * np.linalg.norm(request.residuals, axis=1) * (self.dtype == np.float32)
-        atoms, scores, largest = self._scan(request._replace(penalties=request.penalties - doubts))
-        doubtful = np.abs(scores - request.penalties[:, None]) < doubts[:, None]
+        doubts = _ROUNDING * np.linalg.norm(question.residuals, axis=1) * (self.dtype == np.float32)
+        atoms, scores, largest = self._scan(
+            question._replace(penalties=question.penalties - doubts)
+        )
+        doubtful = np.abs(scores - question.penalties[:, None]) < doubts[:, None]
         queries, _ = np.nonzero(doubtful := doubtful & (atoms >= 0))
         pool, groups, rows = self.take(atoms[doubtful])
-        exact = np.vecdot(pool[rows], request.residuals[queries])
-        scores[doubtful] = np.abs(exact + request.offsets[queries, groups[rows]])
+        exact = np.vecdot(pool[rows], question.residuals[queries])
+        scores[doubtful] = np.abs(exact + question.offsets[queries, groups[rows]])
         settled = doubtful.any(axis=1) & ~doubtful.all(axis=1)
         return Shortlist(atoms, scores, np.where(settled, scores.max(axis=1), largest))
 
-    def _scan(self, request: Request) -> Shortlist:
+    def _scan(self, question: Question) -> Shortlist:
         def price_share(blocks: list[slice]) -> Shortlist:
-            pricing = Pricing(request)
+            pricing = Pricing(question)
             for rows in blocks:
                 block = self._block(rows)
                 pricing.scan(block.atoms, block.panels, self.atom_range(rows).start)
@@ -113,19 +128,24 @@ class ShiftedDictionary:
     def take(self, indices: np.ndarray) -> Taken:
         atoms, rows = np.unique(np.maximum(indices, 0), return_inverse=True)
         pool = np.empty((len(atoms), self.n_features), self.dtype)
+        preparation, linear, finish = parts_of(self.chain)
 
         def fill(chosen: slice) -> None:
             samples, shifts = np.divmod(atoms[chosen], len(self.shifts))
             distinct, sample_rows = np.unique(samples, return_inverse=True)
-            prepared = self.feature_map.prepare(read_flat(self.samples, distinct))
-            moved = self.shifts.pick(dense(prepared), sample_rows, shifts)
-            pool[chosen] = self.feature_map.of_prepared(moved, self.dtype)
+            prepared = preparation.apply(read_flat(self.samples, distinct))
+            moved = self.shifts.pick(prepared, sample_rows, shifts)
+            pool[chosen] = finish.apply(linear.transform(moved))
 
-        map_in_threads(fill, row_slices(len(atoms), len(self.feature_map.mean)), self.n_jobs)
+        map_in_threads(fill, row_slices(len(atoms), self._width), self.n_jobs)
         return Taken(pool, self.groups_of(atoms), rows.reshape(indices.shape))
 
     def spread(self) -> Spread:
         return joint_spread(self._block(rows).spread() for rows in self.block_rows())
+
+    @property
+    def _width(self) -> int:
+        return len(parts_of(self.chain)[1].mean)
 
     def _block(self, rows: slice) -> ArrayDictionary:
         atoms = self.atoms_of(rows)

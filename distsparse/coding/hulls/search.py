@@ -5,56 +5,14 @@ that would add no direction to the hull.
 """
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from distsparse.kernels.compiled import kernel
-from distsparse.neighbors.exact import TREE_DIMENSIONS, closest, ranked, squared_norms
+from distsparse.neighbors.exact import squared_norms
 
-_SPARE = 3  # Further candidates, among which float32 may have hidden a true neighbour.
-_FARTHEST = 1e15  # Squares of coordinates must stay finite in float32.
 # A sample adds no direction if this share of its squared offset is all that leaves the hull,
 _DEPENDENT = 1e-10
 # or this share of the largest squared norm, which is rounding.
 _COINCIDENT = 1e-22
-
-
-class NeighborIndex:
-    """The exact nearest of some float64 points to any query."""
-
-    def __init__(self, points: np.ndarray) -> None:
-        self.points = points
-        self._tree = KDTree(points) if points.shape[1] <= TREE_DIMENSIONS else None
-        if self._tree is None:
-            sample = points[:: len(points) // 256 + 1]
-            self._centre = sample.mean(axis=0)
-            self._gain = 1 / (abs(sample - self._centre).max() or 1)
-            self._rough = self._rounded(points)
-            self._reach = max(squared_norms(self._rough).max(), 1)
-
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers and squared distances of each query's `k` nearest points, nearest first."""
-        if self._tree is not None:
-            distances, ids = self._tree.query(queries, range(1, k + 1))
-            return ids, distances**2
-        rough, size = self._rounded(queries), min(k + _SPARE, len(self.points))
-        ids, squared = ranked(queries, self.points, closest(rough, self._rough, size))
-        if size < len(self.points):
-            rounding = 2e-7 * (rough.shape[1] ** 0.5 + 4) * (squared_norms(rough) + self._reach)
-            kept, spare = (squared[:, [k - 1, -1]] * self._gain**2).T
-            are_ties = (spare == kept) & (rounding < 1e-3 * kept)  # As in whole-number data.
-            # Where rounding could reach past the spare candidates, measure every distance.
-            for row in np.flatnonzero((spare - kept < rounding) & (kept > 0) & ~are_ties):
-                every = cdist(queries[[row]], self.points, "sqeuclidean")[0]
-                near = np.argpartition(every, size - 1)[:size]
-                ids[row] = near[np.argsort(every[near])]
-                squared[row] = every[ids[row]]
-        return ids[:, :k], squared[:, :k]
-
-    def _rounded(self, points: np.ndarray) -> np.ndarray:
-        rough = np.empty(points.shape, np.float32)
-        _round(points, self._centre, self._gain, rough)
-        return rough
 
 
 def best_subsets(queries: np.ndarray, points: np.ndarray, kappa: int) -> np.ndarray:
@@ -116,14 +74,6 @@ def project(
     steps = np.linalg.solve(gram, edges @ left[:, :, None])
     left -= (steps.mT @ edges)[:, 0]
     return np.column_stack([1 - steps.sum(axis=(1, 2)), steps[:, :, 0]]), squared_norms(left)
-
-
-@kernel
-def _round(points: np.ndarray, centre: np.ndarray, gain: float, rough: np.ndarray) -> None:
-    for row in range(len(points)):
-        for feature in range(len(centre)):
-            moved = (points[row, feature] - centre[feature]) * gain
-            rough[row, feature] = min(max(moved, -_FARTHEST), _FARTHEST)
 
 
 @kernel

@@ -2,20 +2,22 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 
 from distsparse.coding.dictionaries.base import ArrayDictionary
-from distsparse.coding.hulls.search import NeighborIndex, best_subsets, project, pursue
+from distsparse.coding.hulls.search import best_subsets, project, pursue
 from distsparse.coding.l1.solver import Codes
 from distsparse.coding.verdicts import Explanation, decide, explain_codes
 from distsparse.kernels.threads import map_in_threads, spans, thread_count
 from distsparse.neighbors.exact import squared_norms
+from distsparse.neighbors.index import NeighborIndex
 from distsparse.status import Status
 
-FORMS = ("class-wise", "collaborative", "subspace")
+Form: TypeAlias = Literal["class-wise", "collaborative", "subspace"]
+
 MOST_SUBSETS = 50_000  # Of one class. Beyond, and from κ = 3, a neighbourhood is searched.
 
 _NULL = 1e-10  # Of the largest singular value.
@@ -122,7 +124,7 @@ class Hulls:
 
 
 class ConstrainedSubspaces:
-    """Training features in one of `FORMS`, whose `classes` are numbered from 0 with none missing.
+    """Training features in one `form`, whose `classes` are numbered from 0 with none missing.
 
     Whatever is derived from the features waits for the first query that needs it.
     """

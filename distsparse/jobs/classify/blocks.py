@@ -1,11 +1,12 @@
 """Blocks of queries: how large to make them, and classifying one into its chunks of the cube."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
 from distsparse.coding.l1 import solver
 from distsparse.io.samples import ids_of, invalid_rows, labels_of
@@ -39,7 +40,7 @@ def seconds_per_query(profile: Profile, n_atoms: int | None = None) -> float:
     )
 
 
-def _shifts_per_sample(shifts: Any, shape: Any) -> int:
+def _shifts_per_sample(shifts: object, shape: Sequence[int]) -> int:
     if len(shape) < 2:
         return 1
     if isinstance(shifts, Integral):
@@ -102,7 +103,7 @@ def _solve(model: Model, queries: np.ndarray, cube: Cube) -> dict[str, np.ndarra
     return {name: values for name, values in results.items() if name in cube.fills}
 
 
-def _by_strength(codes: Any) -> tuple[np.ndarray, np.ndarray]:
+def _by_strength(codes: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """The rows of a CSR matrix as padded atoms and coefficients, the largest in magnitude first."""
     lengths = np.diff(codes.indptr)
     used = np.arange(lengths.max(initial=STRONGEST_ATOMS)) < lengths[:, None]
@@ -111,7 +112,7 @@ def _by_strength(codes: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.take_along_axis(atoms, order, 1), np.take_along_axis(coefficients, order, 1)
 
 
-def _spread(values: np.ndarray, places: np.ndarray, fill: Any) -> np.ndarray:
+def _spread(values: np.ndarray, places: np.ndarray, fill: object) -> np.ndarray:
     """An array with `values` where `places` is true, and `fill` elsewhere."""
     if isinstance(fill, str):
         values = values.astype(str)

@@ -8,7 +8,9 @@ from typing import Any
 
 import zarr
 
-from distsparse.estimators.persistence import create_dictionary, read_model, write_atoms
+from distsparse.coding.atoms import Atoms
+from distsparse.estimators.methods import method_identity
+from distsparse.estimators.persistence import read_model
 from distsparse.jobs.classify.plan import room_of
 from distsparse.jobs.classify.training import TrainingData
 from distsparse.jobs.runtime.executors import Worker
@@ -16,6 +18,7 @@ from distsparse.jobs.runtime.job import Job, Source
 from distsparse.jobs.runtime.progress import Link
 from distsparse.jobs.runtime.run import Run
 from distsparse.stores import groups
+from distsparse.stores.model import ModelStore, write_atoms
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class FitJob(Job):
         return {f"train_{i + 1}" if i else "train": source for i, source in enumerate(self.train)}
 
     def parameters(self) -> dict[str, Any]:
-        return {"method": self.method, **self.settings}
+        return method_identity(self.method, self.settings)
 
     @cached_property
     def _training(self) -> TrainingData:
@@ -56,14 +59,14 @@ def _fit(
 ) -> dict[str, Any]:
     model = training.fit()
     link.check()
-    classifier, group = model.classifier, groups.start_over(output, "model")
-    training.write(model, group)
+    classifier, store = model.classifier, ModelStore(groups.start_over(output, "model"))
+    training.write(model, store)
     blocks = []
-    if engine := getattr(classifier, "engine_", None):
+    if atoms := classifier.atoms_:
         # Atoms that these workers could not hold would be regenerated, never read.
-        if engine.held_bytes <= sum(map(room_of, workers)):
-            create_dictionary(engine.recipe, group)
-            blocks = engine.recipe.block_rows()
+        if atoms.held_bytes <= sum(map(room_of, workers)):
+            store.create_dictionary(atoms.shifted)
+            blocks = atoms.shifted.block_rows()
         else:
             logger.info("The dictionary exceeds the workers' memory, so the model regenerates it.")
     summary = {
@@ -74,9 +77,11 @@ def _fit(
     return {"choices": classifier.choices_, "summary": summary, "blocks": blocks}
 
 
-def _open_unfinished(output: str) -> Any:
-    return read_model(zarr.open_group(groups.zarr_store(output), mode="r+")).engine_
+def _open_unfinished(output: str) -> Atoms | None:
+    store = ModelStore(zarr.open_group(groups.zarr_store(output), mode="r+"))
+    return read_model(store, n_jobs=1).atoms_
 
 
-def _store_atoms(rows: slice, engine: Any) -> None:
-    write_atoms(engine.recipe, engine.stored, rows)
+def _store_atoms(rows: slice, atoms: Atoms) -> None:
+    assert isinstance(atoms.stored, zarr.Array)
+    write_atoms(atoms.shifted, atoms.stored, rows)

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
+from distsparse.estimators.methods import method_identity
 from distsparse.io.options import split_keywords
 from distsparse.jobs.classify import blocks
 from distsparse.jobs.classify.plan import Needs, Plan, choose_plan
@@ -27,8 +28,10 @@ from distsparse.jobs.classify.units import measure, refuse_other_units
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Job, Source, locate, location_of
 from distsparse.jobs.runtime.run import Run
-from distsparse.jobs.runtime.summary import summarise_samples
+from distsparse.settings import seed_of
 from distsparse.stores import cubes, groups, locations
+from distsparse.stores.model import ModelStore
+from distsparse.stores.summary import summarise_samples
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -76,8 +79,26 @@ def classify(
         The Dask client to run on. The default is the current one or, with none, threads.
     **options
         The classifier's parameters, such as `penalty`, and the fields of `ReadOptions`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The cube, with each query's `label`, `confidence` and `status`, and the evidence for them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from distsparse import classify
+    >>> X, y = load_iris(return_X_y=True)
+    >>> np.savez("train.npz", X=X[::2], y=y[::2])
+    >>> np.save("queries.npy", X[1::50])
+    >>> classify("train.npz", "queries.npy", "answers.zarr")["label"].values.tolist()
+    [0, 1, 2]
     """
     reading, settings = split_keywords(options)
+    if "random_state" in settings:  # A generator would give each task another seed.
+        settings["random_state"] = seed_of(settings["random_state"])
     job = ClassifyJob(
         train=locate(train),
         queries=locate(queries),
@@ -108,8 +129,10 @@ class ClassifyJob(Job):
         return {"train": self.train, "queries": self.queries}
 
     def parameters(self) -> dict[str, Any]:
-        method = {} if self._saved_model else {"method": self._method}
-        return {**method, **self.settings, "codes": self.codes}
+        method = (
+            self.settings if self._saved_model else method_identity(self._method, self.settings)
+        )
+        return {**method, "codes": self.codes}
 
     def check(self) -> float:
         if self._saved_model and (self.method or self.settings):
@@ -231,13 +254,14 @@ class ClassifyJob(Job):
     ) -> Iterator[tuple[int, float]]:
         """The coordinator solves one block at a time, and all the workers price for it."""
         own = open_model(location)
-        engine = own.classifier.engine_
+        atoms = own.classifier.atoms_
+        assert atoms is not None
         if run.client is None:
-            engine.use(engine.recipe)
+            atoms.use(atoms.shifted)
         else:
             from distsparse.jobs.classify.shards import ShardedDictionary
 
-            engine.use(ShardedDictionary(engine.recipe, model, plan, run.executor))
+            atoms.use(ShardedDictionary(atoms.shifted, model, plan, run.executor))
         for block in items:
             run.link.check()
             yield blocks.classify_block(block, self._queries.reader, own, cube)
@@ -255,7 +279,7 @@ class _ModelFacts:
 def _fit_and_save(training: TrainingData, location: str) -> None:
     model = training.fit()
     with groups.new_store(location, "model", overwrite=True) as group:
-        training.write(model, group)
+        training.write(model, ModelStore(group))
 
 
 def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:

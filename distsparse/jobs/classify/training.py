@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-import zarr
 from sklearn.base import clone
 
 from distsparse.errors import InputError
+from distsparse.estimators.base import ResidualClassifier
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.persistence import read_model, write_model
 from distsparse.features.shapes import is_image
@@ -23,8 +23,8 @@ from distsparse.jobs.classify.units import Magnitudes, measure
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.job import Source
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, stack
-from distsparse.samples.types import Block
-from distsparse.stores import groups
+from distsparse.samples.types import Block, Samples
+from distsparse.stores.model import ModelStore
 
 _MEASURED_SAMPLES, _MEASURED_VALUES = 500, 4e6
 
@@ -43,7 +43,7 @@ class Profile:
 class Model:
     """A fitted classifier, and the row of the training input that each of its samples came from."""
 
-    classifier: Any
+    classifier: ResidualClassifier
     source_rows: np.ndarray
 
 
@@ -57,7 +57,7 @@ class TrainingData:
     settings: Mapping[str, Any]
     quiet: bool = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return TrainingData, (self.sources, self.options, self.method, self.settings, True)
 
     @cached_property
@@ -74,10 +74,8 @@ class TrainingData:
 
     @cached_property
     def profile(self) -> Profile:
-        parameters = self._classifier().get_params()
-        samples = self._samples()
-        magnitudes = measure(samples[_spread(samples.shape)])
-        return Profile(layout(self._datasets[0]), magnitudes, len(samples), parameters)
+        parameters, samples = self._classifier().get_params(), self._samples()
+        return Profile(layout(self._datasets[0]), _measured(samples), len(samples), parameters)
 
     def fit(self) -> Model:
         """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
@@ -92,15 +90,15 @@ class TrainingData:
             classifier = self._classifier().fit(samples[:] if fits else samples, labels[kept])
         return Model(classifier, kept)
 
-    def write(self, model: Model, group: zarr.Group) -> None:
+    def write(self, model: Model, store: ModelStore) -> None:
         """Store `model`, with what a later job needs to know about these inputs."""
         with timed("write"):
-            write_model(model.classifier, group)
-            group.create_array("source_row", data=model.source_rows, dimension_names=["sample"])
+            write_model(model.classifier, store)
             record = dataclasses.asdict(self.profile)
-            group.attrs["source"] = {name: record[name] for name in ("layout", "magnitudes")}
+            source = {name: record[name] for name in ("layout", "magnitudes")}
+            store.write_source(model.source_rows, source)
 
-    def _classifier(self) -> Any:
+    def _classifier(self) -> ResidualClassifier:
         settings = dict(self.settings)
         # Reading gives a sample its shape, but one or three axes are not known to shift.
         if self.options.image_shape and not self.options.resize:
@@ -116,45 +114,42 @@ class TrainingData:
 
 def read_profile(location: str) -> Profile:
     """The profile of a saved model. One from `save_model` has no record of files."""
-    group: Any = groups.open_store(location, "model")
-    n_samples, parameters = group["sample_class"].shape[0], group.attrs["model"]["parameters"]
-    if source := group.attrs.get("source"):
+    store = ModelStore.open(location)
+    if source := store.source:
         magnitudes = source["magnitudes"] and Magnitudes(**source["magnitudes"])
-        return Profile(Layout(**source["layout"]), magnitudes, n_samples, parameters)
-    names = group["value_name"][:].tolist() if "value_name" in group else None
-    if "samples" not in group:
-        return Profile(Layout(group["mean"].shape, names), None, n_samples, parameters)
-    samples = group["samples"]
-    layout = Layout(samples.shape[1:], names, dtype=samples.dtype.name)
-    return Profile(layout, measure(samples[_spread(samples.shape)]), n_samples, parameters)
+        return Profile(Layout(**source["layout"]), magnitudes, store.shape[0], store.parameters)
+    samples, names = store.samples(), store.value_names
+    listed = None if names is None else names.tolist()
+    layout = Layout(store.shape[1:], listed, dtype=samples.dtype.name)
+    return Profile(layout, _measured(samples), store.shape[0], store.parameters)
 
 
 def open_model(location: str) -> Model:
     """A saved model, set to use one thread, as a task must."""
-    group: Any = groups.open_store(location, "model")
-    classifier = read_model(group).set_params(n_jobs=1)
-    if engine := getattr(classifier, "engine_", None):
-        engine.memory = math.inf  # The job's plan decides where the atoms go.
-    if "source_row" in group:
-        return Model(classifier, group["source_row"][:])
-    return Model(classifier, np.arange(group["sample_class"].shape[0]))
+    store = ModelStore.open(location)
+    classifier = read_model(store, n_jobs=1)
+    if classifier.atoms_:
+        classifier.atoms_.memory = math.inf  # The job's plan decides where the atoms go.
+    return Model(classifier, store.source_rows)
 
 
-def compile_kernels(classifier: Any) -> None:
+def compile_kernels(classifier: ResidualClassifier) -> None:
     """Solve a toy problem in the way of a fitted `classifier`, whose own may take long."""
-    toy = clone(classifier).set_params(**classifier.choices_)
+    toy = clone(classifier)
     small = {"shifts": 0, "n_components": None, "image_shape": None, "kappa": 2, "reject": None}
+    small = classifier.choices_ | small
     toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
     images = np.random.default_rng(0).random((13, 4, 4))
     toy.fit(images[1:], np.arange(12) % 2).explain(images[:1])
 
 
-def _spread(shape: Sequence[int]) -> np.ndarray:
-    """Rows from all over the data, which may be sorted by class, in runs that read quickly."""
+def _measured(samples: Samples) -> Magnitudes | None:
+    """Of rows from all over the data, which may be sorted by class, in runs that read quickly."""
+    shape = samples.shape
     count = min(_MEASURED_SAMPLES, _MEASURED_VALUES / np.prod(shape[1:]))
     starts = np.linspace(0, shape[0], 10, endpoint=False, dtype=int)
     rows = np.unique(starts[:, None] + np.arange(math.ceil(count / 10)))
-    return rows[rows < shape[0]]
+    return measure(samples[rows[rows < shape[0]]])
 
 
 class _JoinedRows(Rows):

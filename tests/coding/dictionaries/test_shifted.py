@@ -22,7 +22,7 @@ def test_regenerated_atoms_give_the_answers_of_held_ones(monkeypatch, method, pa
     monkeypatch.setattr(blocks, "_BLOCK_VALUES", 5000)
     model = make_classifier(method, **params).fit(DIGITS.images[:150], DIGITS.target[:150])
     held = model.explain(DIGITS.images[150:160])
-    model.engine_.use(model.engine_.recipe)
+    model.atoms_.use(model.atoms_.shifted)
     regenerated = model.explain(DIGITS.images[150:160])
     assert Status.NOT_CONVERGED not in regenerated.status
     assert_array_equal(regenerated.class_index, held.class_index)
@@ -34,8 +34,10 @@ def test_regenerated_atoms_give_the_answers_of_held_ones(monkeypatch, method, pa
 
 def test_a_spread_has_the_gram_matrix_of_the_centred_atoms(monkeypatch):
     monkeypatch.setattr(blocks, "_BLOCK_VALUES", 5000)
-    recipe = make_classifier("tsrc-1d").fit(DIGITS.images[:150], DIGITS.target[:150]).engine_.recipe
-    atoms, (counts, means, factor) = recipe.held().atoms.reshape(150, 3, 64), recipe.spread()
+    shifted = (
+        make_classifier("tsrc-1d").fit(DIGITS.images[:150], DIGITS.target[:150]).atoms_.shifted
+    )
+    atoms, (counts, means, factor) = shifted.held().atoms.reshape(150, 3, 64), shifted.spread()
     centred = (atoms - atoms.mean(axis=0)).reshape(-1, 64)
     assert counts.tolist() == [150] * 3
     assert_allclose(means, atoms.mean(axis=0), atol=1e-12)

@@ -1,12 +1,12 @@
-"""A dictionary with its solver, made ready on first use."""
+"""A sparse classifier's atoms, and the solver that codes queries over them."""
 
 import threading
 from dataclasses import dataclass, field, fields
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary
+from distsparse.coding.dictionaries.base import Dictionary
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.l1.occlusion import OcclusionCoder
 from distsparse.coding.l1.solver import Coder
@@ -16,14 +16,14 @@ from distsparse.samples.types import Samples
 
 
 @dataclass(eq=False)
-class Engine:
-    """Codes and classifies features against a shifted dictionary, however that is held.
+class Atoms:
+    """All that jobs and stores know of a classifier's atoms: their size, their parts, their place.
 
     Building the atoms waits for the first query, so a fitted model is small until it is used, and
     small again when it is pickled.
     """
 
-    recipe: ShiftedDictionary
+    shifted: ShiftedDictionary
     classes: np.ndarray  # Of the samples.
     penalty: float
     sums: np.ndarray | None
@@ -33,20 +33,34 @@ class Engine:
     _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
     _ready: tuple[Dictionary, Coder | OcclusionCoder] | None = field(init=False, default=None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, tuple(getattr(self, part.name) for part in fields(self) if part.init)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Atoms, tuple(getattr(self, part.name) for part in fields(self) if part.init)
 
     @property
     def held_bytes(self) -> int:
         """The memory that the atoms take if held. Equality problems hold a whitened copy too."""
-        return self.recipe.held_bytes * (1 if self.penalty or self.occlusion else 2)
+        return self.shifted.held_bytes * (1 if self.penalty or self.occlusion else 2)
+
+    @property
+    def divisible(self) -> bool:
+        """Whether the solver can work with atoms that are sharded or regenerated."""
+        return not self.occlusion
+
+    @property
+    def recipe(self) -> ShiftedDictionary:
+        return self.shifted
+
+    def part(self, rows: slice, is_held: bool) -> Dictionary:
+        """The atoms of some samples, numbered from 0: in one array, or else regenerated."""
+        part, span = self.shifted.part(rows), self.shifted.atom_range(rows)
+        return part.held(None if self.stored is None else self.stored[span]) if is_held else part
 
     def use(self, dictionary: Dictionary) -> None:
-        """Solve against `dictionary`, which has the recipe's atoms."""
+        """Solve against `dictionary`, which has the same atoms as `shifted`."""
         if not self.occlusion:
             self._ready = dictionary, Coder(dictionary, self.penalty, self.sums)
-        elif isinstance(dictionary, ArrayDictionary):
-            self._ready = dictionary, OcclusionCoder(dictionary)
+        elif (array := dictionary.in_memory) is not None:
+            self._ready = dictionary, OcclusionCoder(array)
         else:
             raise InputError(
                 f"Occlusion needs its {self.held_bytes / 1e9:.1f} GB of atoms in one process's "
@@ -60,13 +74,13 @@ class Engine:
         dictionary, coder = self.prepared()
         excluded = None
         if left_out is not None:
-            excluded = np.column_stack([left_out, left_out + 1]) * len(self.recipe.shifts)
+            excluded = np.column_stack([left_out, left_out + 1]) * len(self.shifted.shifts)
         codes = coder.encode(features, excluded=excluded, n_jobs=n_jobs)
         if self.occlusion:
             features = self.reconstruct(codes.coef)
         return explain_codes(dictionary, self.classes, features, codes)
 
-    def reconstruct(self, coef: Any) -> np.ndarray:
+    def reconstruct(self, coef: sparse.csr_array) -> np.ndarray:
         """The features that sparse codes stand for."""
         used = np.unique(coef.indices).astype(np.int64)
         pool, _, rows = self.prepared()[0].take(used)
@@ -77,6 +91,6 @@ class Engine:
         with self._lock:
             if self._ready is None:
                 fits = self.held_bytes <= self.memory
-                self.use(self.recipe.held(self.stored) if fits else self.recipe)
+                self.use(self.shifted.held(self.stored) if fits else self.shifted)
         assert self._ready is not None
         return self._ready

@@ -1,14 +1,15 @@
 """Means, variances and principal components, as reductions over blocks of rows."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from distsparse.samples.blocks import dense
+from distsparse.samples.types import Block
 
-Blocks = Callable[[], Iterable[Any]]  # Each call starts a pass over dense or sparse blocks.
+Blocks = Callable[[], Iterable[Block]]  # Each call starts a pass over dense or sparse blocks.
 
 _EXACT_SIDE = 2048  # Up to this many samples or features, the components are exact.
 _EXACT_VALUES = 2**27  # The most values to hold at once for the samples' Gram matrix.
@@ -20,6 +21,11 @@ class Moments(NamedTuple):
     n_samples: int
     mean: np.ndarray
     variance: np.ndarray
+
+    @property
+    def standard_gains(self) -> np.ndarray:
+        """The factors that give each feature unit variance, and remove a constant one."""
+        return 1 / np.sqrt(np.where(self.variance > 0, self.variance, np.inf))
 
 
 class Components(NamedTuple):
@@ -49,7 +55,11 @@ def moments(blocks: Blocks) -> Moments:
 
 
 def principal_components(
-    blocks: Blocks, found: Moments, n_components: int, gains: Any = 1.0, seed: int = 0
+    blocks: Blocks,
+    found: Moments,
+    n_components: int,
+    gains: np.ndarray | float = 1.0,
+    seed: int = 0,
 ) -> Components:
     """The leading components of (samples − mean) × gains, less any of no variance."""
     count, mean, width = found.n_samples, found.mean, len(found.mean)
@@ -85,18 +95,12 @@ def _by_subspace_iteration(
         probes = np.ascontiguousarray(basis * gains[:, None])
         scattered = np.zeros(basis.shape)
         for block in blocks():
-            scores = centred_product(block, mean, probes)
             if sparse.issparse(block):
+                scores = block @ probes - mean @ probes
                 scattered += block.T @ scores - np.outer(mean, scores.sum(axis=0))
             else:
-                scattered += (block - mean).T @ scores
+                centred = block - mean
+                scattered += centred.T @ (centred @ probes)
         scattered *= gains[:, None]
     squares, mixtures = _leading(basis.T @ scattered, n_components)
     return squares, basis @ mixtures
-
-
-def centred_product(block: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(block − mean) · matrix, without making a sparse block dense."""
-    if sparse.issparse(block):
-        return block @ matrix - mean @ matrix
-    return (block - mean) @ matrix

@@ -1,0 +1,42 @@
+"""Every step that exists. Stores, the classifier's tuning and the graph's views all look here."""
+
+import numpy as np
+
+from distsparse.errors import InputError
+from distsparse.features.chain import Chain, FitData, Step
+from distsparse.features.steps import eigenmaps, images, lengths, linear
+from distsparse.samples.types import Samples
+
+# In the order in which they apply. Of the steps that convert, the first that suits is the default.
+STEPS: list[type[Step]] = [
+    images.Equalize,
+    images.Deskew,
+    lengths.Root,
+    linear.Linear,
+    eigenmaps.Eigenmap,
+    lengths.UnitLength,
+]
+
+
+def step_named(name: str) -> type[Step]:
+    for step in STEPS:
+        if step.name == name:
+            return step
+    raise InputError(f"This distsparse has no feature step {name!r}. Upgrade distsparse.")
+
+
+def conversions(data: FitData) -> list[Chain]:
+    """The ways to make numbers of `data`. For numbers, the first is to leave them as they are."""
+    offered = [
+        Chain((step(),), step.name) for step in STEPS if step.converts and step().suits(data)
+    ]
+    return [Chain()] * is_numeric(data.samples) + offered
+
+
+def preparations(data: FitData) -> list[Step]:
+    """The steps that are worth trying on numeric `data`, before the linear one."""
+    return [step() for step in STEPS if not step.converts and step().suits(data)]
+
+
+def is_numeric(samples: Samples) -> bool:
+    return np.dtype(samples.dtype).kind in "biuf"

@@ -1,0 +1,1 @@
+"""The steps of which feature chains are made."""
