@@ -14,7 +14,7 @@ from distsparse.errors import InputError
 from distsparse.estimators.methods import method_identity
 from distsparse.io.options import split_keywords
 from distsparse.jobs.classify import blocks
-from distsparse.jobs.classify.plan import Needs, Plan, choose_plan
+from distsparse.jobs.classify.plan import Needs, Plan, plan_for
 from distsparse.jobs.classify.queries import Queries
 from distsparse.jobs.classify.training import (
     Model,
@@ -148,12 +148,12 @@ class ClassifyJob(Job):
         return self._queries.size * blocks.seconds_per_query(self._profile)
 
     def execute(self, run: Run) -> dict[str, Any]:
-        choose_plan(Needs.at_least(self._profile), run.workers())  # Refuse before the long part.
+        plan_for(Needs.at_least(self._profile), run)  # Refuse before the long part.
         with run.phase("fitting"):
             location = self._saved_model or self._fit(run)
             model = run.share("model", open_model, location)
             facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
-        plan = choose_plan(facts.needs, run.workers())
+        plan = plan_for(facts.needs, run)
         logger.info("Plan: %s.", plan)
         cube = run.cube or self._create_cube(run, facts, plan)
         if plan.kind == "held":
