@@ -1,5 +1,6 @@
 """Checking what users bring to the graph functions: adjacencies, edges and partial labels."""
 
+import copy
 import warnings
 from collections.abc import Hashable
 from typing import TypeAlias
@@ -16,7 +17,8 @@ from distsparse.samples.partition import Partition
 
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 
-_WEIGHTS_RULE = "Weights must be finite and not negative."
+_WEIGHTS_RULE = "Weights must be finite, below 3e38 and not negative."
+_LARGEST_WEIGHT = 3e38  # Of float32.
 
 
 def adjacency_from_edges(
@@ -55,7 +57,7 @@ def adjacency_from_edges(
             f"Edge {bad[0]} joins {ends[bad[0]].tolist()}, but vertices are whole numbers from 0 "
             f"to {limit - 1}."
         )
-    if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+    if len(bad := np.flatnonzero(~((values >= 0) & (values < _LARGEST_WEIGHT)))):
         raise InputError(f"Edge {bad[0]} has weight {values[bad[0]]}. {_WEIGHTS_RULE}")
     n_vertices = int(ends.max(initial=-1)) + 1 if n_vertices is None else n_vertices
     rows, columns = ends.T.astype(np.int32)
@@ -66,19 +68,27 @@ def check_weights(matrix: Matrix) -> sparse.csr_array:
     """A CSR of finite, non-negative weights. It may share memory with `matrix`."""
     if not sparse.issparse(matrix):
         matrix = np.asarray(matrix)
+        matrix = matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"An adjacency is a matrix of real weights; got {matrix.dtype} of shape {matrix.shape}."
         )
-    weights = sparse.csr_array(matrix, dtype=np.float32)
-    if weights.nnz and not 0 <= weights.data.min() <= weights.data.max() < np.inf:
-        entry = np.argmax(~np.isfinite(weights.data) | (weights.data < 0))
+    try:  # SciPy's conversions, like our kernels, follow the indices unchecked.
+        if hasattr(matrix, "check_format"):
+            copy.copy(matrix).check_format(full_check=True)
+        weights = sparse.csr_array(
+            matrix if hasattr(matrix, "indptr") else sparse.coo_array(matrix)
+        )
+    except ValueError as error:
+        raise InputError(f"The adjacency is no valid sparse matrix: {error}.") from None
+    if weights.nnz and not 0 <= weights.data.min() <= float(weights.data.max()) < _LARGEST_WEIGHT:
+        entry = np.argmax(~((weights.data >= 0) & (weights.data.astype(float) < _LARGEST_WEIGHT)))
         row = np.searchsorted(weights.indptr, entry, side="right") - 1
         raise InputError(
             f"The adjacency holds {weights.data[entry]} in row {row}, column "
             f"{weights.indices[entry]}. {_WEIGHTS_RULE}"
         )
-    return weights
+    return weights.astype(np.float32, copy=False)
 
 
 def check_adjacency(matrix: Matrix) -> tuple[sparse.csr_array, bool]:

@@ -1,15 +1,18 @@
 """Nearest neighbours as users call for them."""
 
 import logging
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import config_context
 
 from distsparse.errors import InputError
 from distsparse.estimators.validation import as_samples, check_count
 from distsparse.neighbors import cells
-from distsparse.neighbors.exact import TREE_DIMENSIONS, ranked
-from distsparse.neighbors.index import NeighborIndex
+from distsparse.neighbors.exact import OVERFLOW, TREE_DIMENSIONS, in_order, ranked
+from distsparse.neighbors.index import LARGEST, NeighborIndex
 from distsparse.samples.blocks import dense, read_flat
 from distsparse.samples.partition import Partition
 from distsparse.samples.types import Samples
@@ -18,6 +21,7 @@ from distsparse.settings import Seed, seed_of
 logger = logging.getLogger("distsparse")
 
 _EXACT_UP_TO = 30_000
+_MOST_SWELLING = 32  # Sparse samples are made dense if that takes at most so many times the values.
 _AIMED_RECALL = 0.994  # So that the true recall, which a sample only estimates, is 0.99 or more.
 
 
@@ -33,10 +37,11 @@ def nearest_neighbors(
 
     Parameters
     ----------
-    X : (samples, features)
+    X : (samples, features), dense or sparse.
+    k : the number of neighbours.
     exact : by default the search is exact up to 30,000 samples, and for any number of samples
-        with at most 7 features. Otherwise it finds 99% of the true neighbours, and logs the
-        share that it measured.
+        with at most 7 features or very few non-zeros. Otherwise it finds 99% of the true
+        neighbours, and logs the share that it measured.
     n_jobs : threads. None uses all cores.
     random_state : the seed, or generator, of an approximate search.
 
@@ -51,13 +56,16 @@ def nearest_neighbors(
     >>> indices.tolist(), distances.tolist()
     ([[1], [2], [1]], [[5.0], [1.0], [1.0]])
     """
-    samples = dense(read_flat(as_samples(X), slice(None)))
-    points = np.ascontiguousarray(samples, np.result_type(samples.dtype, np.float32))
+    samples = read_flat(as_samples(X), slice(None))
+    n_samples = samples.shape[0]
     check_count("k", k)
-    if k >= len(points):
-        raise InputError(
-            f"k is {k}, but each of {len(points)} samples has {len(points) - 1} others."
-        )
+    if k >= n_samples:
+        raise InputError(f"k is {k}, but each of {n_samples} samples has {n_samples - 1} others.")
+    if max(float(samples.max()), -float(samples.min())) > LARGEST:
+        raise InputError(OVERFLOW)
+    if sparse.issparse(samples) and math.prod(samples.shape) > _MOST_SWELLING * samples.nnz:
+        return _among_sparse(samples.astype(np.float64), k)
+    points = np.ascontiguousarray(dense(samples), np.result_type(samples.dtype, np.float32))
     if exact is None:
         exact = len(points) <= _EXACT_UP_TO
     index = NeighborIndex(points)
@@ -70,3 +78,17 @@ def nearest_neighbors(
             logger.info("Approximate neighbours, with a recall of %.3f on a sample.", found.recall)
         ids, squared = ranked(points, points, found.ids, n_jobs)
     return ids.astype(np.intp), np.sqrt(squared)
+
+
+def _among_sparse(samples: sparse.csr_array, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """An exact search by sparse products, whose memory follows the non-zeros."""
+    from sklearn.neighbors import NearestNeighbors  # Seldom needed, and slow to import.
+
+    used, columns = np.unique(samples.indices, return_inverse=True)
+    entries = (samples.data, columns.astype(samples.indptr.dtype), samples.indptr)
+    samples = sparse.csr_array(entries, (samples.shape[0], max(len(used), 1)))
+    with config_context(working_memory=64):
+        ids = NearestNeighbors(algorithm="brute").fit(samples).kneighbors(None, k, False)
+    squared = np.array([((samples - samples[each]) ** 2).sum(axis=1) for each in ids.T]).T
+    ids, squared = in_order(ids, squared)
+    return ids, np.sqrt(squared)

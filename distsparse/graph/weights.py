@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
+from distsparse.errors import InputError
 from distsparse.graph.components import bridges
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import load, splat, store, total
@@ -17,6 +18,7 @@ DEFAULT_NEIGHBORS = {"auto": 20, "gaussian": 10}
 _RIDGE = 0.1
 _FLOOR = 0.001  # The share of a point's weight that is spread evenly over its neighbours.
 _LEAST_GAUSSIAN = 1e-6  # An outlier's weights must not vanish, or it could not be decided.
+_FAINTEST = 1e-20  # The least weight in a given graph, as a share of the largest.
 _ROW_BLOCK = 1 << 16
 _LANES = 16
 
@@ -95,6 +97,22 @@ def symmetrize(
     edges = (rows != columns) & (weights > 0)
     directed = _owned_rows(partition, rows[edges], columns[edges], weights[edges])
     return with_transpose(partition, directed, "max")
+
+
+def moderated(partition: Partition, adjacency: sparse.csr_array) -> sparse.csr_array:
+    """A given graph, with weights whose sums and reciprocals float32 can hold.
+
+    Extreme ones change their unit by a power of two, and the faintest are raised.
+    """
+    largest = float(partition.reduce(adjacency.data.max(initial=0), "max"))
+    if not np.isfinite(largest):
+        raise InputError("The graph has weights above 3e38. Divide all of them by a constant.")
+    exponent, least = np.frexp(largest)[1], _FAINTEST * largest
+    exponent *= abs(exponent) > 30
+    if not exponent and adjacency.data.min(initial=largest) >= least:
+        return adjacency
+    weights = np.ldexp(np.maximum(adjacency.data, least), -exponent)
+    return sparse.csr_array((weights, adjacency.indices, adjacency.indptr), adjacency.shape)
 
 
 def with_transpose(

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from distsparse.features.views import View
 from distsparse.graph.ordering import Ordering, order_by_edges, order_by_points, order_evenly
-from distsparse.graph.weights import graph_from_points
+from distsparse.graph.weights import graph_from_points, moderated
 from distsparse.labelling.screening import choose_views, sample_vertices
 from distsparse.labelling.settings import Settings
 from distsparse.samples.duplicates import number_vertices
@@ -108,7 +108,7 @@ def build_given(
 ) -> Built[Kept]:
     """Take over the own rows of a symmetric adjacency, whose vertices are the samples."""
     rows = np.arange(samples.start, samples.stop)
-    ordering = Ordering(samples, samples, rows)
+    ordering, adjacency = Ordering(samples, samples, rows), moderated(samples, adjacency)
     if samples.n_partitions > 1 and samples.n_vertices >= _ORDERED_FROM:
         ordering = order_by_edges(samples, adjacency, seed)
         adjacency = ordering.move_graph(adjacency)

@@ -10,7 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.kernels.threads import map_in_threads, thread_count
-from distsparse.neighbors.exact import TREE_DIMENSIONS, NearestLists, closest, ranked, without_self
+from distsparse.neighbors.exact import (
+    TREE_DIMENSIONS,
+    NearestLists,
+    closest,
+    complete,
+    ranked,
+    without_self,
+)
 from distsparse.neighbors.index import NeighborIndex
 from distsparse.samples.partition import Partition
 
@@ -59,7 +66,7 @@ def search(
         rows = index.members[block]
         found = index.search(points[rows], k + 1, n_probes)
         ids[rows], squared[rows] = without_self(*found, rows + partition.start)
-    return Neighbors(ids, np.maximum(squared, 0), _recall(partition, points, ids, rng))
+    return Neighbors(complete(ids), np.maximum(squared, 0), _recall(partition, points, ids, rng))
 
 
 def fit_cells(sample: np.ndarray, n_cells: int, n_jobs: int | None = 1) -> np.ndarray:

@@ -2,11 +2,16 @@
 
 import numpy as np
 
+from distsparse.errors import InputError
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import greater_bits, load, lowest_bit, maximum, splat
 from distsparse.kernels.threads import map_in_threads, spans, thread_count
 
 TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
+OVERFLOW = (
+    "Some samples are so far from the others that their distances overflow. Look for fill values "
+    "such as 1e308, and remove them."
+)
 _TILE = 768
 _LANES = 16
 
@@ -51,11 +56,18 @@ class NearestLists:
 
     def in_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Ids and squared distances, nearest first."""
-        return _in_order(self.ids, self.squared)
+        return in_order(self.ids, self.squared)
 
 
 def squared_norms(points: np.ndarray) -> np.ndarray:
     return np.vecdot(points, points)
+
+
+def complete(ids: np.ndarray) -> np.ndarray:
+    """Refuse lists that NaN or overflow left short. Kernels index with these `ids` unchecked."""
+    if ids.min(initial=0) < 0:
+        raise InputError(OVERFLOW)
+    return ids
 
 
 def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None = 1) -> np.ndarray:
@@ -64,7 +76,7 @@ def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None 
     def search(tile: slice) -> np.ndarray:
         lists = NearestLists(len(queries[tile]), k)
         lists.offer(np.arange(len(lists.ids)), queries[tile], np.arange(len(points)), points)
-        return lists.in_order()[0]
+        return complete(lists.in_order()[0])
 
     found = map_in_threads(search, spans(len(queries), _TILE), n_jobs)
     return np.concatenate(found) if found else np.zeros((0, k), np.int32)
@@ -80,7 +92,7 @@ def ranked(
         spans(len(ids), _TILE),
         n_jobs,
     )
-    return _in_order(ids, squared)
+    return in_order(ids, squared)
 
 
 def without_self(
@@ -93,7 +105,7 @@ def without_self(
     return ids[others].reshape(shape), squared[others].reshape(shape)
 
 
-def _in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(squared, axis=1)
     return np.take_along_axis(ids, order, 1), np.take_along_axis(squared, order, 1)
 
@@ -117,7 +129,7 @@ def all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
     lists, *others = map_in_threads(search, range(n_threads), n_threads)
     for other in others:
         lists.merge(ids, other.ids, other.squared)
-    return lists.ids
+    return complete(lists.ids)
 
 
 @kernel

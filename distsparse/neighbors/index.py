@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from distsparse.errors import InputError
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.threads import spans, thread_count
 from distsparse.neighbors.exact import (
+    OVERFLOW,
     TREE_DIMENSIONS,
     all_pairs,
     closest,
@@ -91,6 +93,8 @@ class NeighborIndex:
 
 def _bounded(points: np.ndarray) -> np.ndarray:
     """Float64 copies at finite distances. A tree would name no true point at an infinite one."""
+    if np.isnan(points).any():
+        raise InputError(OVERFLOW)
     return np.clip(points, -LARGEST, LARGEST, dtype=np.float64)
 
 

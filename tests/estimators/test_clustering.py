@@ -259,13 +259,31 @@ def test_what_no_label_reaches_is_undecided(model):
     assert result.suggest(1)[0] in (4, 5, 6)
 
 
-@pytest.mark.parametrize("factor", [1e-8, 1, 1e8])
+@pytest.mark.parametrize("factor", [1e-30, 1e-8, 1, 1e8, 1e38])
 def test_a_given_graph_in_any_unit(fitted, factor):
     graph = fitted.affinity_matrix_
     for model in ("quadratic", "robust"):
         estimator = FrameletClustering(model, "precomputed")
         found = estimator.fit_predict(graph * factor + sparse.eye(len(Y)), Y)
         assert np.mean(found == estimator.fit_predict(graph, Y)) > 0.99
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_weights_that_span_all_of_float32_give_finite_scores(model):
+    weights = 10.0 ** np.random.default_rng(0).uniform(-44, 38.4, 59)
+    path = adjacency_from_edges(np.c_[0:59, 1:60], weights)
+    result = FrameletClustering(model, "precomputed").fit(path, [0, *[-1] * 58, 1])
+    assert np.isfinite(result.scores_).all()
+    assert np.isfinite(result.confidence_).all()
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize(("part", "value"), [("indices", 10**9), ("indices", -5), ("indptr", 99)])
+def test_a_malformed_adjacency_is_refused(form, part, value):
+    graph = form(1 - np.eye(3))
+    getattr(graph, part)[1] = value
+    with pytest.raises(InputError, match="no valid sparse matrix"):
+        FrameletClustering(affinity="precomputed").fit(graph, [0, -1, 1])
 
 
 def test_a_directed_graph_is_symmetrised_and_says_so(fitted):
@@ -316,6 +334,7 @@ def test_threads_change_nothing():
         ({"class_sizes": {9: 1}}, X, Y, "labelled classes are"),
         ({"model": "exact", "family": [np.sin, np.cos]}, X, Y, "zero at frequency 0"),
         ({"affinity": "precomputed"}, X, Y, "square"),
+        ({"affinity": "precomputed"}, [[0, 1e300], [1, 0]], [0, 1], r"1e\+300 in row 0"),
         ({"affinity": "precomputed"}, [[0, -1], [-1, 0]], [0, 1], "row 0, column 1"),
         ({"affinity": "precomputed"}, [[0, np.nan], [1, 0]], [0, 1], "finite"),
     ],

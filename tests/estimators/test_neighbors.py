@@ -62,3 +62,22 @@ def test_an_approximate_search_reaches_its_recall_and_says_so(caplog):
 def test_bad_input(X, k, message):
     with pytest.raises(InputError, match=message):
         nearest_neighbors(X, k)
+
+
+def test_wide_sparse_input_stays_sparse():
+    narrow = sparse.random_array((200, 50), density=0.3, rng=0, format="csr")
+    expected = nearest_neighbors(narrow.toarray(), 4)
+    wide = sparse.csr_array((narrow.data, narrow.indices * 10**7, narrow.indptr), (200, 10**9))
+    indices, distances = nearest_neighbors(wide, 4)
+    np.testing.assert_array_equal(indices, expected[0])
+    np.testing.assert_allclose(distances, expected[1])
+
+
+@pytest.mark.parametrize("n_features", [3, 12])
+def test_an_extreme_value_spoils_no_other_neighbours(n_features):
+    X = np.random.default_rng(0).normal(size=(300, n_features))
+    X[0, 1] = 1e140
+    check(X, 5)
+    X[0, 1] = -1e308
+    with pytest.raises(InputError, match="overflow"):
+        nearest_neighbors(X, 5)

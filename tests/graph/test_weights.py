@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 from scipy.optimize import nnls
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from distsparse import InputError
 from distsparse.graph.weights import graph_from_points
 from distsparse.samples.partition import Partition
 
@@ -41,3 +43,11 @@ def test_components_are_joined_to_their_nearest():
     rows, columns = adjacency.nonzero()
     assert connected_components(adjacency)[0] == 1
     assert np.abs(rows // 15 - columns // 15).max() == 1
+
+
+@pytest.mark.parametrize(("n_points", "n_features"), [(150, 3), (150, 20), (8100, 8)])
+def test_points_without_distances_reach_no_kernel(n_points, n_features):
+    points = np.random.default_rng(0).normal(size=(n_points, n_features)).astype(np.float32)
+    points[7, 1] = np.nan
+    with pytest.raises(InputError, match="overflow"):
+        graph_from_points(Partition.whole(n_points), points)
