@@ -117,11 +117,11 @@ class Reduction(
     def _classes(self, y: ArrayLike | None, n_samples: int) -> np.ndarray:
         classes = np.full(n_samples, -1)
         if y is not None and self.method in ("rs", "eigenmaps"):
-            y = column_or_1d(y)
-            if len(y) != n_samples:
-                raise InputError(f"There are {n_samples} samples and {len(y)} labels.")
-            labelled = is_labelled(y, self.unlabeled)
-            classes[labelled] = np.unique(y[labelled], return_inverse=True)[1]
+            labels = column_or_1d(y)
+            if len(labels) != n_samples:
+                raise InputError(f"There are {n_samples} samples and {len(labels)} labels.")
+            labelled = is_labelled(labels, self.unlabeled)
+            classes[labelled] = np.unique(labels[labelled], return_inverse=True)[1]
         if self.method == "rs" and y is None:
             raise InputError("RS requires y to be passed, but the target y is None.")
         if self.method == "rs" and classes.max() < 1:

@@ -1,7 +1,7 @@
 """`sparse_code`: the ℓ1 solver on arrays as they are given."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +57,7 @@ def sparse_code(
     """
     penalty = checked("penalty", penalty, Annotated[float, Range(0)])
     atoms = _matrix(atoms, "atoms")
-    queries = _matrix(queries if sparse.issparse(queries) else np.atleast_2d(queries), "queries")
+    queries = _matrix(queries, "queries", may_be_one=True)
     if atoms.shape[1] != queries.shape[1]:
         raise InputError(
             f"The atoms have {atoms.shape[1]} features and the queries {queries.shape[1]}. "
@@ -68,7 +68,8 @@ def sparse_code(
     return coder.encode(queries, n_jobs=n_jobs)
 
 
-def _matrix(values: object, name: str) -> np.ndarray:
+def _matrix(values: Any, name: str, may_be_one: bool = False) -> np.ndarray:
+    values = np.atleast_2d(values) if may_be_one and not sparse.issparse(values) else values
     matrix = dense(read_flat(as_samples(values, name), slice(None)))
     # Writeable only so that the kernels need no second compilation; nothing writes to it.
     return np.require(

@@ -17,8 +17,10 @@ from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.reduction import Reduction
 from distsparse.experiments import discriminants
 from distsparse.experiments.trials import Trial
+from distsparse.features.reductions import Method
 from distsparse.features.views import plain_view
 from distsparse.graph.weights import graph_from_points
+from distsparse.labelling.settings import Model
 from distsparse.samples.blocks import read_flat
 from distsparse.samples.partition import Partition
 from distsparse.samples.types import Block
@@ -55,7 +57,7 @@ def clustering(trial: Trial, **params: Any) -> np.ndarray:
 
 
 def paper_clustering(
-    trial: Trial, model: str, reduction: str | None = None, nu: float | None = None
+    trial: Trial, model: Model, reduction: Method | None = None, nu: float | None = None
 ) -> np.ndarray:
     """One of the graph paper's models, on its graph and with its threshold."""
 
@@ -89,7 +91,7 @@ def sparse_discriminant(trial: Trial, path: discriminants.Path) -> np.ndarray:
     return discriminants.cross_validated(path, *_supervised(trial), trial.seed)
 
 
-def baseline(trial: Trial, method: str, reduction: str | None = None, **size: Any) -> np.ndarray:
+def baseline(trial: Trial, method: str, reduction: Method | None = None, **size: Any) -> np.ndarray:
     """scikit-learn's k-NN or RBF SVM, with k or C cross-validated where the classes allow it.
 
     For a table, so is whether to standardise the columns.

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -38,6 +40,32 @@ def test_a_loaded_model_gives_the_same_answers(tmp_path, method, params, samples
     assert_array_equal(loaded.predict(queries), model.predict(queries))
     assert_array_equal(loaded.explain(queries).residual, model.explain(queries).residual)
     assert xr.open_zarr(tmp_path / "model.zarr").sizes["sample"] == 200
+
+
+def test_plain_xarray_gives_the_features(tmp_path):
+    X, y = DIGITS.data[:50], DIGITS.target[:50]
+    model = make_classifier("yang", n_components=5).fit(X, y)
+    save_model(model, tmp_path / "model.zarr")
+    stored = xr.open_zarr(tmp_path / "model.zarr").compute()
+    linear = (X - stored["mean"].values) @ stored["projection"].values
+    expected = linear / np.linalg.norm(linear, axis=1, keepdims=True)
+    np.testing.assert_allclose(stored["dictionary"], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("generator", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_is_stored_as_its_seed(tmp_path, generator):
+    model = make_classifier("nn", random_state=generator(3)).fit(np.eye(2), [0, 1])
+    save_model(model, tmp_path / "model.zarr")
+    seed = load_model(tmp_path / "model.zarr").random_state
+    assert seed == model.training_.settings["random_state"] > 0
+
+
+def test_further_state_is_stored_with_a_model(tmp_path):
+    model = make_classifier("nn").fit(np.eye(2), [0, 1])
+    extras = {"slope": 2.5, "trees": ({"cuts": np.eye(3)}, {"words": np.array(["é", "bb"])})}
+    model.restore(model.classes_, replace(model.training_, extras=extras))
+    save_model(model, tmp_path / "model.zarr")
+    np.testing.assert_equal(load_model(tmp_path / "model.zarr").training_.extras, extras)
 
 
 def test_column_names_are_kept(tmp_path):

@@ -196,6 +196,18 @@ def test_columns_are_matched_by_name():
     assert_array_equal(model.predict(X[X.columns[::-1]]), model.predict(X))
 
 
+def test_category_columns_and_dask_arrays_of_unknown_length():
+    X, y = datasets.load_iris(return_X_y=True, as_frame=True)
+    X["grade"], y = (
+        pd.Categorical(np.arange(150) % 3),
+        y.map(dict(enumerate("abc"))).astype("category"),
+    )
+    assert make_classifier("nn").fit(X, y).score(X, y) == 1
+    lazy = da.from_array(X.to_numpy(float), chunks=40)
+    model = make_classifier("nn").fit(lazy, y)
+    assert_array_equal(model.predict(lazy[lazy[:, 0] > 0]), y)
+
+
 def test_shifts_find_displaced_signals():
     random = np.random.default_rng(0)
     shapes = random.normal(size=(4, 32))

@@ -34,7 +34,7 @@ class ShiftedDictionary:
     chain: Chain  # Samples are shifted just before its linear step.
     shifts: Shifts
     group_by_shift: bool
-    dtype: type
+    dtype: type[np.floating]
     n_jobs: int | None = None
     in_memory = None
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from distsparse.features.chain import FitData, Step
@@ -45,7 +46,8 @@ class Linear(Step):
             width = next(data.blocks()).shape[1]
             return replace(self, mean=np.zeros(width), gains=np.ones(width))
         found, components = moments(data.blocks), None
-        size, blocks = self.n_components or len(found.mean), data.blocks
+        size = self.n_components or len(found.mean)
+        blocks: Blocks = data.blocks
         if self.rho is not None and data.classes is not None:
             blocks = _stretched(blocks, data.classes, found.mean, self.rho)
         if size < len(found.mean) or self.whiten or self.rotate:
@@ -84,14 +86,14 @@ class Linear(Step):
         scaled = self._rounded(centred)
         return scaled if self.projection is None else scaled @ self._rough_axes
 
-    def of_shifted(self, rows: np.ndarray, shifts: Shifts, dtype: type) -> np.ndarray:
+    def of_shifted(self, rows: np.ndarray, shifts: Shifts, dtype: DTypeLike) -> np.ndarray:
         """The map of every shift of every row, a row's shifts together."""
         if self.projection is None:
             rolled = np.stack([shifts.roll(rows, vector) for vector in shifts.vectors], 1)
             return self.transform(rolled.reshape(-1, len(self.mean)))
         # A constant is the same under every shift, and without it a large offset swamps float32.
         level = self.mean.mean()
-        filters: np.ndarray = np.ascontiguousarray(self.projection.T, dtype)
+        filters = np.ascontiguousarray(self.projection.T, dtype)
         products = shifts.correlate((rows - level).astype(dtype), filters)
         products -= ((self.mean - level) @ self.projection).astype(dtype)
         return products.reshape(-1, len(filters))

@@ -19,7 +19,7 @@ from distsparse import (
     make_classifier,
     save_model,
 )
-from distsparse.jobs.classify import blocks, queries
+from distsparse.jobs.classify import blocks, queries, training
 from distsparse.stores.cubes import model_location, open_cube
 
 # Given, so that no time goes into tuning.
@@ -243,6 +243,27 @@ def test_rejected_queries_have_no_class(output):
     rejected = cube["status"].values == Status.REJECTED
     assert rejected.mean() > 0.8
     assert set(cube["label"].values[rejected]) == {""}
+
+
+def test_threads_and_defaults_make_no_other_job(output):
+    first = classify(TRAIN, IMAGES, output, method="nn")
+    again = classify(TRAIN, IMAGES, output, method="NN", kappa=1, n_jobs=1, random_state=None)
+    assert again.attrs["job_id"] == first.attrs["job_id"]
+    with pytest.raises(InputError, match="kappa"):
+        classify(TRAIN, IMAGES, output, method="nn", kappa=2)
+
+
+def test_a_generator_seeds_a_job(output):
+    cubes = [
+        classify(TRAIN, IMAGES, output, method="nn", random_state=np.random.default_rng(5))
+        for _ in range(2)
+    ]
+    assert cubes[0].attrs["job_id"] == cubes[1].attrs["job_id"]
+    assert cubes[0].attrs["parameters"]["random_state"] > 0
+
+
+def test_a_worker_builds_atoms_on_one_thread(model):
+    assert training.open_model(str(model)).classifier.atoms_.shifted.n_jobs == 1
 
 
 def test_a_saved_model_refuses_new_parameters(model, output):
