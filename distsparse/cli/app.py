@@ -5,15 +5,18 @@ import importlib
 import logging
 import pkgutil
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
 from distsparse.cli import commands
+from distsparse.cli.console import plain_output
 from distsparse.cli.flags import with_flags
 from distsparse.cli.options import ClusterOptions
-from distsparse.errors import InputError
+from distsparse.errors import InputError, printable
 from distsparse.jobs.dask.worker_processes import start_template
 
 FAILED = 1
@@ -37,7 +40,11 @@ def build_app() -> App:
 def run() -> int:
     """`main` in a process of its own, which spends no time on searching modules for garbage."""
     gc.set_threshold(2000, 10, 1000)  # Full collections would be a fifth of the imports' time.
-    status = main()
+    try:
+        status = main()
+    except Exception:
+        print(printable(traceback.format_exc()), end="", file=sys.stderr)
+        return FAILED
     gc.freeze()  # And those on exit as much again.
     return status
 
@@ -52,24 +59,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        command, given, _ = build_app().parse_args(arguments, exit_on_error=False)
+        command, given, _ = build_app().parse_args(
+            arguments, exit_on_error=False, print_error=False
+        )
         for value in given.arguments.values():
             if isinstance(value, ClusterOptions) and value.describes_local_cluster:
                 start_template()  # It imports while the command does.
-        return command(*given.args, **given.kwargs) or 0
-    except CycloptsError:  # cyclopts has printed it.
+        # The help is in colour, and holds nothing of the user's.
+        with plain_output() if command.__module__.startswith(commands.__name__) else nullcontext():
+            return command(*given.args, **given.kwargs) or 0
+    except CycloptsError as error:
+        print(printable(f"Error: {error}"), file=sys.stderr)
         return BAD_INPUT
-    except InputError as error:
-        print(with_flags(f"Error: {error}"), file=sys.stderr)
-        return BAD_INPUT
-    except OSError as error:
-        print(
-            with_flags(f"Error: {error}"),
-            *getattr(error, "__notes__", ()),
-            sep="\n",
-            file=sys.stderr,
-        )
-        return FAILED
+    except (InputError, OSError) as error:
+        lines = [with_flags(f"Error: {error}"), *getattr(error, "__notes__", ())]
+        print(printable("\n".join(lines)), file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt as interrupt:
         print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         return FAILED

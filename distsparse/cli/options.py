@@ -59,7 +59,7 @@ class RunOptions(ClusterOptions):
     Parameters
     ----------
     overwrite
-        Replace another job's result at the output. Only a distsparse store is ever replaced.
+        Compute the result anew, and replace the distsparse store at the output once it is whole.
     detach
         Leave the job running on the scheduler's cluster, and return.
     """

@@ -3,6 +3,7 @@
 import logging
 import shlex
 import signal
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from distsparse.cli.options import ClusterOptions, RunOptions
 from distsparse.cli.progress import showing
-from distsparse.errors import InputError
+from distsparse.errors import InputError, JobError
 from distsparse.io.names import counted
+from distsparse.io.outputs import check_file, new_file
 from distsparse.jobs.dask.worker_processes import start_template
 from distsparse.jobs.launch import venue_of
 from distsparse.jobs.runtime.coordinator import Submission, coordinate, prepare
@@ -36,6 +38,8 @@ def run_command(job: Job, options: RunOptions) -> bool:
         raise InputError("--detach needs a cluster that outlives this command: give --scheduler.")
     if options.detach and options.performance_report:
         raise InputError("--performance-report is written by this command, so it cannot detach.")
+    if options.performance_report:
+        check_side_file(options.performance_report, job, options)
     submission = prepare(job, overwrite=options.overwrite)
     if submission is None:
         return True
@@ -48,6 +52,12 @@ def run_command(job: Job, options: RunOptions) -> bool:
         else:
             show_job(submission, client)
     return not options.detach
+
+
+def check_side_file(location: str, job: Job, options: RunOptions) -> None:
+    """Refuse, before the job starts, a further file that its command could not write after it."""
+    inputs = [job.output, *job.files(), options.tls_ca_file, options.tls_cert, options.tls_key]
+    check_file(location, overwrite=options.overwrite, inputs=inputs)
 
 
 def show_job(submission: Submission, client: "Client | None") -> None:
@@ -69,14 +79,15 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
     report = options.performance_report
     if report and not Path(report).absolute().parent.is_dir():
         raise InputError(f"The folder of {report} does not exist.")
+    overwrite = isinstance(options, RunOptions) and options.overwrite
+    if report:
+        check_file(report, overwrite=overwrite)
     if not (local or remote or report) and core_seconds / thread_count(None) < _SECONDS_IN_THREADS:
         yield None
         return
 
     if not remote:
         start_template()  # It imports while this process does.
-
-    from distributed import performance_report
 
     from distsparse.jobs.dask import connecting
     from distsparse.jobs.dask.monitor import page_address
@@ -97,8 +108,27 @@ def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client 
             logger.info("Dashboard: %s", page)
         if report:
             stack.enter_context(client.as_current())
-            stack.enter_context(performance_report(report, mode="inline"))
+            stack.enter_context(_reporting_performance(report, overwrite))
         yield client
+
+
+@contextmanager
+def _reporting_performance(location: str, overwrite: bool) -> Iterator[None]:
+    from distributed import performance_report
+
+    def save(page: Path) -> None:
+        if page.exists():
+            with new_file(location, overwrite=overwrite) as file:
+                file.write(page.read_bytes())
+
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as ending:
+        ending.callback(save, page := Path(folder, "report.html"))
+        ending.enter_context(performance_report(str(page), mode="inline"))
+        try:
+            yield
+        except JobError:
+            ending.pop_all()  # Asking a stalled scheduler for the report would never return.
+            raise
 
 
 def print_summary(output: str) -> None:

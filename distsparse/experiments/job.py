@@ -79,7 +79,9 @@ class ExperimentJob(Job):
             for _ in run.map("trial", run_trial, pending, protocol, data, self.seed, cube):
                 run.link.advance()
         run.link.check()
-        group = zarr.open_group(groups.zarr_store(self.output), mode="r+", use_consolidated=False)
+        group = zarr.open_group(
+            groups.zarr_store(run.destination), mode="r+", use_consolidated=False
+        )
         for name, variable in self.extras().items():
             values, dimensions = variable.to_numpy(), list(map(str, variable.dims))
             values = values.astype("T") if values.dtype.kind == "U" else values

@@ -12,7 +12,9 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec
 
+from distsparse.errors import InputChanged, without_secrets
 from distsparse.io.datasets import open_dataset, sample_dimensions
+from distsparse.io.fingerprints import files_named, stamp_of
 from distsparse.io.formats.zarr_stores import CSR_ARRAYS, ZarrRows
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
@@ -28,9 +30,34 @@ def convert(
 ) -> int:
     """Copy a file, folder or data set into a zarr store from which workers read their own blocks.
 
-    `reading` takes the fields of `ReadOptions`. Returns the number of samples.
+    Parameters
+    ----------
+    source
+        A path or URL in any supported format, an xarray data set, a DataFrame or an array.
+    output
+        The store to write: a path or URL.
+    overwrite
+        Whether to replace a store of ours at `output`. It stays until the new one is complete.
+    **reading
+        The fields of `ReadOptions`.
+
+    Returns
+    -------
+    int
+        The number of samples.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
+    >>> distsparse.convert("iris.csv", "iris.zarr")
+    150
     """
     options, output = ReadOptions(**reading), locations.absolute(output)
+    named = files_named(source, options)
+    locations.refuse_to_replace(output, named)
+    stamps = [stamp_of(location) for location in named]
     with groups.new_store(output, "dataset", overwrite=overwrite) as group:
         writer = _DataWriter(group, output)
         # A stream goes straight into the store, unless its samples are to be reshaped first.
@@ -44,6 +71,9 @@ def convert(
         if writer.first_invalid and options.on_invalid == "refuse":
             refuse_invalid(dataset, *writer.first_invalid)
         _write_description(group, dataset)
+        for location, stamp in zip(named, stamps, strict=True):
+            if stamp_of(location) != stamp:
+                raise InputChanged(f"{location} changed while it was read. Convert it again.")
     return dataset.sizes["sample"]
 
 
@@ -172,9 +202,10 @@ def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
         with _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK) as stored:
             for start in range(0, len(values), _VECTOR_CHUNK):
                 stored.append(np.asarray(values[start : start + _VECTOR_CHUNK]))
-    kept = ("source", "label_column", "id_column", "first_index")
+    kept = ("label_column", "id_column", "first_index")
     ids = dataset.indexes["sample"]
     is_numbered = ids.dtype.kind == "i" and ids.equals(pd.RangeIndex(len(ids)))
     group.update_attributes(
-        {name: dataset.attrs[name] for name in kept} | {"numbered": is_numbered}
+        {name: dataset.attrs[name] for name in kept}
+        | {"source": without_secrets(dataset.attrs["source"]), "numbered": is_numbered}
     )

@@ -16,7 +16,7 @@ import pyarrow.csv
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io.files import new_file
+from distsparse.io.outputs import new_file
 from distsparse.kernels.threads import map_ahead
 from distsparse.stores import cubes, groups, locations
 
@@ -25,14 +25,36 @@ _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 # A spreadsheet runs text that begins so as a formula, unless it is a plain number.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_PARQUET_MARK = "written by distsparse export"
 
 
 def export(cube: locations.Location, output: locations.Location, *, overwrite: bool = False) -> int:
-    """Write a finished cube as .csv, .tsv or .parquet, and return the number of rows.
+    """Write a finished cube as a table.
 
-    There is one row per sample, in input order, with `sample` and `label` first; an experiment
-    gives one row per round. An existing file is replaced only if it is an earlier export.
+    There is one row per sample, in input order, with `sample` and `label` first. An experiment
+    gives one row per round.
+
+    Parameters
+    ----------
+    cube
+        The output of a finished job: a path or URL.
+    output
+        The file to write, whose name ends in .csv, .tsv or .parquet.
+    overwrite
+        Whether to replace a file that is not an unedited earlier export.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> _ = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.export("iris.zarr", "answers.csv")
+    75
     """
     suffix = PurePosixPath(locations.absolute(output)).suffix.lower()
     if suffix not in (*_DELIMITERS, ".parquet"):
@@ -40,15 +62,14 @@ def export(cube: locations.Location, output: locations.Location, *, overwrite: b
     dataset = cubes.open_cube(cube)
     is_experiment = dataset.attrs[groups.KIND] == "experiment"
     slabs = iter([_experiment_table(dataset)]) if is_experiment else _sample_slabs(dataset)
-    first = next(slabs)
-    slabs = itertools.chain([first], slabs)
-    if suffix == ".parquet":
-        with new_file(output, _PARQUET_MARK.encode(), overwrite=overwrite) as file:
+    inputs = cubes.input_locations(dataset)
+    with new_file(output, overwrite=overwrite, inputs=inputs) as file, cubes.held_still(dataset):
+        first = next(slabs)
+        slabs = itertools.chain([first], slabs)
+        if suffix == ".parquet":
             _write_parquet(slabs, first.schema, file)
-    else:
-        delimiter = _DELIMITERS[suffix]
-        mark = _header(first.column_names[:3], delimiter).rstrip()
-        with new_file(output, mark, overwrite=overwrite) as file:
+        else:
+            delimiter = _DELIMITERS[suffix]
             file.write(_header(first.column_names, delimiter))
             file.writelines(map_ahead(lambda slab: _as_text(slab, delimiter), slabs))
     return dataset["status"].size
@@ -102,7 +123,6 @@ def _write_parquet(slabs: Iterator[pa.Table], schema: pa.Schema, file: IO[bytes]
     with ParquetWriter(file, schema) as writer:
         for slab in slabs:
             writer.write_table(slab)
-        writer.add_key_value_metadata({"origin": _PARQUET_MARK})
 
 
 def _header(names: list[str], delimiter: str) -> bytes:

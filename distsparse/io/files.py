@@ -1,24 +1,22 @@
 """Opening and listing users' files, at a path or any fsspec URL."""
 
 import errno
-import io
+import hashlib
 import os
 import re
-import uuid
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 
-from fsspec.spec import AbstractBufferedFile
+from fsspec.compression import compr
 
-from distsparse.errors import InputError
-from distsparse.stores import locations
+from distsparse.errors import InputError, JobError, StoreOutage
+from distsparse.stores import locations, outages
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
-_READ_AHEAD = 2**22
-_MARK_WITHIN = 2**20
-_FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.EBUSY)
+_FAULTS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE)
 
 
 def compression_of(location: str) -> str | None:
@@ -33,29 +31,61 @@ def suffix_of(location: str) -> str:
 
 def open_file(location: str) -> IO[bytes]:
     """Open a file for reading, decompressing it if its name says so."""
-    compression = compression_of(location)
-    if "://" not in location and not compression:
-        return open(location, "rb")  # noqa: PTH123 - pathlib adds a tenth to a small image.
+    file, compression = _open_as_stored(location), compression_of(location)
+    if compression is None:
+        return file
+    unpacked = compr[compression](file, mode="rb")
+    weakref.finalize(unpacked, file.close)  # A decompressor closes no file that it was given.
+    return unpacked
+
+
+def digest_of(location: str) -> str:
+    """The SHA-256 of a file's bytes."""
+    with _open_as_stored(location) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _open_as_stored(location: str) -> IO[bytes]:
+    if "://" not in location:
+        # pathlib would add a tenth to a small image.
+        return outages.retrying(location, lambda: open(location, "rb"))  # noqa: PTH123
     files, path = locations.filesystem(location)
-    # The usual read-ahead of 50 MB would dwarf the blocks that workers ask for.
-    file = files.open(path, "rb", block_size=_READ_AHEAD, compression=compression)
-    # fsspec's own files cannot limit the length of a line.
-    return io.BufferedReader(file) if isinstance(file, AbstractBufferedFile) else file
+    return files.open(path)
 
 
 def list_files(folder: str) -> list[str]:
     """The files below `folder`, relative to it, with "2" before "10". Hidden ones are left out."""
     if locations.is_local(folder):
-        names = []
+        names, trees = [], [Path(folder).resolve()]
         for parent, children, file_names in os.walk(folder, followlinks=True):
-            children[:] = filter(_is_content, children)
+            children[:] = [
+                name
+                for name in sorted(filter(_is_content, children))
+                if _is_new(Path(parent, name), trees)
+            ]
             prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
-            names += [prefix + name for name in file_names if _is_content(name)]
+            names += [prefix + name for name in file_names]
     else:
         files, path = locations.filesystem(folder)
         names = [name[len(path) :].lstrip("/") for name in files.find(path)]
-        names = [name for name in names if name and all(map(_is_content, name.split("/")))]
+    return content_in_order(names)
+
+
+def content_in_order(names: Iterable[str]) -> list[str]:
+    """The relative paths that are not hidden, with "2" before "10"."""
+    names = [name for name in names if name and all(map(_is_content, name.split("/")))]
     return sorted(names, key=lambda name: (_DIGITS.sub(_padded, name), name))
+
+
+def _is_new(child: Path, trees: list[Path]) -> bool:
+    """Whether a folder repeats no files of `trees`, as a link to or above one of them would."""
+    if not child.is_symlink():
+        return True
+    target = child.resolve()
+    if any(target.is_relative_to(tree) or tree.is_relative_to(target) for tree in trees):
+        return False
+    trees.append(target)
+    return True
 
 
 _DIGITS = re.compile(r"\d+")
@@ -72,56 +102,35 @@ def _is_content(name: str) -> bool:
 
 @contextmanager
 def reading(place: str, kind: str) -> Iterator[None]:
-    """Blame the file for whatever a format's library raises while it reads it."""
+    """Blame the file for what a format's library raises while it reads it, or else its store."""
     try:
         yield
-    except (InputError, ConnectionError, TimeoutError):
+    except (InputError, JobError):
         raise
-    except FileNotFoundError as error:
-        raise InputError(f"{place} does not exist.") from error
-    except PermissionError as error:
-        raise InputError(f"There is no permission to read {place}.") from error
-    except MemoryError as error:
-        raise InputError(f"{place} declares more data than fits in memory.") from error
     except Exception as error:
         # The libraries share no exception class: a cut file raises anything from EOFError to
         # IndexError.
         if getattr(error, "errno", None) in _FAULTS_OF_THE_MACHINE:
             raise
-        reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
-        raise InputError(
-            f"{place} cannot be read as {kind}: {reason}. If it was cut short, copy it again."
-        ) from error
+        # A traceback would show another library's message, and any secrets of a URL in it.
+        raise _blame(error, place, kind) from (None if "://" in place else error)
 
 
-@contextmanager
-def new_file(
-    location: locations.Location, mark: bytes, *, overwrite: bool = False
-) -> Iterator[Any]:
-    """Yield a binary file that appears at `location` only if the block ends well.
-
-    It replaces an earlier output of its kind, which has `mark` near one end, but no other file.
-    """
-    location = locations.absolute(location)
-    files, path = locations.filesystem(location)
-    if files.isdir(path):
-        raise InputError(f"{location} is a folder. Name a file to write.")
-    if not overwrite and files.exists(path) and (size := files.size(path)):
-        starts = (0, max(0, size - _MARK_WITHIN))
-        ends = (files.cat_file(path, start=at, end=min(size, at + _MARK_WITHIN)) for at in starts)
-        if not any(mark in end for end in ends):
-            raise InputError(
-                f"{location} exists and was not written by this command. Choose another output, "
-                "or replace it with `overwrite=True`."
-            )
-    draft = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-    if locations.is_local(location):
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with files.open(draft, "wb") as file:
-            yield file
-        # `mv` would read a name such as `out[1].csv` as a pattern.
-        (os.replace if locations.is_local(location) else files.cp_file)(draft, path)
-    finally:
-        if files.exists(draft):
-            files.rm_file(draft)
+def _blame(error: Exception, place: str, kind: str) -> Exception:
+    earlier: BaseException | None = error
+    while earlier and not isinstance(earlier, JobError):  # A library may have renamed it.
+        earlier = earlier.__context__
+    if earlier:
+        return StoreOutage(str(earlier))
+    if outages.is_passing(error):
+        return StoreOutage(f"The store that holds {place} failed: {outages.describe(error)}.")
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{place} does not exist.")
+    if isinstance(error, PermissionError):
+        return InputError(f"There is no permission to read {place}.")
+    if isinstance(error, MemoryError):
+        return InputError(f"{place} declares more data than fits in memory.")
+    return InputError(
+        f"{place} cannot be read as {kind}: {outages.describe(error)}. If it was cut short, copy "
+        "it again."
+    )

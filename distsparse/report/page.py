@@ -17,10 +17,10 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from distsparse.errors import InputError
+from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
-from distsparse.io.files import new_file
 from distsparse.io.names import counted
+from distsparse.io.outputs import new_file
 from distsparse.report import plots
 from distsparse.report.experiments import experiment_table, plot_experiment
 from distsparse.report.explanations import draw_explanations, telling_rows
@@ -28,7 +28,7 @@ from distsparse.report.inputs import Inputs
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally
 from distsparse.status import Status
-from distsparse.stores import groups, locations
+from distsparse.stores import cubes, groups, locations
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +54,24 @@ class Panel:
 
 
 def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool = False) -> None:
-    """Write a finished cube as an .html page, or an experiment's figure as .pdf, .svg or .png.
+    """Show a finished cube as one HTML page that needs no network and runs no script.
 
-    An existing file is replaced only if it is an earlier report.
+    Parameters
+    ----------
+    cube
+        A job's result, or its path or URL.
+    output
+        The .html file to write. An experiment's figure can also be .pdf, .svg or .png.
+    overwrite
+        Whether to replace a file that is not an unedited earlier report.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> _ = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.write_report("iris.zarr", "report.html")
     """
     dataset = as_cube(cube)
     kind, suffix = (
@@ -69,7 +84,11 @@ def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool 
             f"Cannot write {output}: the report of this {kind} cube must end in "
             f"{' or '.join(allowed)}."
         )
-    with new_file(output, _MARK.encode(), overwrite=overwrite) as file, warnings.catch_warnings():
+    with (
+        new_file(output, overwrite=overwrite, inputs=cubes.input_locations(dataset)) as file,
+        cubes.held_still(dataset),
+        warnings.catch_warnings(),
+    ):
         # The browser sets a page's text in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         if suffix in _FIGURE_FORMATS:
@@ -96,7 +115,7 @@ def _page(cube: xr.Dataset) -> str:
     return environment.get_template("page.html").render(
         mark=_MARK,
         title=cube.attrs.get("title", kind.capitalize()),
-        source=cube.encoding.get("source", ""),
+        source=without_secrets(cube.encoding.get("source", "")),
         facts=facts,
         panels=panels,
         details=_details(cube.attrs),
@@ -213,7 +232,7 @@ def _details(attributes: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     }
     details = {
         title: {
-            name: short(value, 300)
+            name: short(without_secrets(value) if isinstance(value, str) else value, 300)
             for name, value in (attributes.get(key) or {}).items()
             if value is not None and value != []
         }

@@ -2,8 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,11 @@ import xarray as xr
 import zarr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from distsparse.errors import InputError
+from distsparse.errors import InputChanged, InputError, JobError
 from distsparse.kernels.threads import spans
 from distsparse.status import Status
 from distsparse.stores import groups, locations
+from distsparse.stores.chunks import chunk_store
 from distsparse.stores.groups import Kind
 from distsparse.stores.locations import Location
 
@@ -81,14 +84,18 @@ VARIABLES: dict[Kind, dict[str, Variable]] = {
 
 
 class Cube:
-    """A cube that a job is filling. It pickles small, and any process may write chunks of it."""
+    """A cube that a job is filling. It pickles small, and any process may write chunks of it.
+
+    `guard` is called before a region is written, and raises if its values cannot be trusted.
+    """
 
     def __init__(self, location: Location) -> None:
         self.location = locations.absolute(location)
+        self.guard: Callable[[], None] | None = None
         group = groups.open_store(location, *VARIABLES, allow_incomplete=True)
         arrays = dict(group.arrays())
         status = arrays["status"]
-        self.job_id = group.attrs["job_id"]
+        self._result_id = group.attrs.get("result_id")
         self.sizes = dict(zip(_dimensions(status), status.shape, strict=True))
         self.chunks = dict(zip(_dimensions(status), status.chunks, strict=True))
         self.fills = {name: array.fill_value for name, array in arrays.items()}
@@ -125,6 +132,8 @@ class Cube:
             start, stop, _ = part.indices(self.sizes[name])
             if start % self.chunks[name] or (stop % self.chunks[name] and stop < self.sizes[name]):
                 raise ValueError(f"{start}:{stop} is not whole chunks of {name}.")
+        if self.guard:
+            self.guard()
         group = self._open()
         for name in sorted(values, key=lambda name: (name == "status", name == "label")):
             try:
@@ -154,10 +163,16 @@ class Cube:
             group[name].resize((self.sizes["sample"], n_entries))
 
     def _open(self) -> Any:
-        group = zarr.open_group(groups.zarr_store(self.location), mode="r+")
         # A task can outlive its job. It must not write into the job that replaced it.
-        if group.attrs.get("job_id") != self.job_id:
-            raise OSError(f"{self.location} has been replaced by another job.")
+        replaced = JobError(f"{self.location} has been replaced by another job.")
+        if locations.is_local(self.location) and not Path(self.location).is_dir():
+            raise replaced  # zarr would make the folder again.
+        try:
+            group = zarr.open_group(chunk_store(self.location), mode="r+")
+        except FileNotFoundError:
+            raise replaced from None
+        if group.attrs.get("result_id") != self._result_id:
+            raise replaced
         return group
 
 
@@ -218,13 +233,58 @@ def create_cube(
 
 
 def open_cube(location: Location, *, allow_incomplete: bool = False) -> xr.Dataset:
-    """A job's result, whose values are read when they are used."""
+    """Open a job's result. Its values are read when they are used.
+
+    Parameters
+    ----------
+    location
+        The output of `classify`, `cluster`, `evaluate` or `reproduce`: a path or URL.
+    allow_incomplete
+        Whether to open an unfinished cube too. Where its `status` is 0, nothing is computed yet.
+
+    Returns
+    -------
+    xarray.Dataset
+        The answers, with the job's parameters and `summary` among the attributes.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> _ = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.open_cube("iris.zarr")["label"].values[:3].tolist()
+    [0, 0, 0]
+    """
     groups.open_store(location, *VARIABLES, allow_incomplete=allow_incomplete)
     cube = xr.open_zarr(groups.zarr_store(location), chunks=None, create_default_indexes=False)
     short = [name for name in cube.coords if cube.sizes[name] <= _LONGEST_INDEX]
     cube = cube.assign_coords({name: (name, _plain(cube[name].values)) for name in short})
     cube.encoding["source"] = locations.absolute(location)
     return cube
+
+
+def input_locations(cube: xr.Dataset) -> list[str]:
+    """The cube's own location and those of its job's inputs, as far as they are known."""
+    named = (cube.encoding.get("source"), *cube.attrs.get("inputs", {}).values())
+    return list(filter(None, named))
+
+
+@contextmanager
+def held_still(cube: xr.Dataset) -> Iterator[None]:
+    """Raise if the cube is replaced during the block, which may then have read parts of each."""
+
+    source = cube.encoding.get("source")
+    if not (source and groups.store_kind(source)):
+        yield
+        return
+    place = str(groups.zarr_store(source))
+    yield
+    is_same = (groups.store_attributes(source) or {}).get("result_id") == cube.attrs.get(
+        "result_id"
+    )
+    if not is_same or str(groups.zarr_store(source)) != place:
+        raise InputChanged(f"{source} has been replaced since it was opened. Open it again.")
 
 
 def model_location(location: Location) -> str:

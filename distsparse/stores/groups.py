@@ -4,43 +4,51 @@ A store is a zarr group whose attributes name its `distsparse_kind` and `format_
 whether it is `complete`.
 """
 
-import json
 import shutil
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import zarr
+from zarr.abc.store import Store
 from zarr.errors import ZarrUserWarning
 
-from distsparse.errors import InputError
-from distsparse.stores.locations import (
-    Location,
-    absolute,
-    is_local,
-    list_names,
-    read_json,
-    remove,
-    write_json,
-)
+from distsparse.errors import InputError, JobError, without_secrets
+from distsparse.stores import outages, replacement
+from distsparse.stores.chunks import chunk_store
+from distsparse.stores.locations import Location, absolute, is_local, list_names, remove, write_json
+from distsparse.stores.replacement import JOB_FOLDER
 
 FORMAT_VERSION = 2
 KIND = "distsparse_kind"
-JOB_FOLDER = "job"  # Within a store: the state and working files of the job that writes it.
 
 Kind = Literal["dataset", "model", "classification", "clustering", "experiment"]
 
 
+def _result(location: Location) -> tuple[str, dict[str, Any]]:
+    """Where a store's arrays are, and their root. During a swap that is not `location` itself."""
+    location = absolute(location)
+    root = replacement.read_root(location)
+    if draft := replacement.pending_draft(location, root):
+        if (draft_root := replacement.read_root(draft))["attributes"]:
+            return draft, draft_root
+        root = replacement.read_root(location)  # The swap has just ended.
+    return location, root
+
+
 def store_attributes(location: Location) -> dict[str, Any] | None:
     """The attributes of the store at `location`, or None if it is no store of ours."""
-    try:
-        attributes = read_json(f"{absolute(location)}/zarr.json")["attributes"]
-        return attributes if KIND in attributes else None
-    except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
-        return None
+    attributes = _result(location)[1]["attributes"]
+    return attributes if KIND in attributes else None
+
+
+def result_files(location: Location) -> list[str]:
+    """The files that make up a store of ours: not its job's state, nor what a user has added."""
+    place, root = _result(location)
+    return [f"{place}/{name}" for name in ("zarr.json", *replacement.array_files(place, root))]
 
 
 def store_kind(location: Location) -> Kind | None:
@@ -79,12 +87,9 @@ def refuse_missing_chunks(group: zarr.Group, location: Location) -> None:
             )
 
 
-def zarr_store(location: Location) -> Any:
+def zarr_store(location: Location) -> Store:
     """What zarr and xarray take as `store` for this location."""
-    location = absolute(location)
-    if is_local(location):
-        return zarr.storage.LocalStore(location)
-    return zarr.storage.FsspecStore.from_url(location, {"use_listings_cache": False})
+    return chunk_store(_result(location)[0])
 
 
 def refuse_foreign(location: Location) -> None:
@@ -116,12 +121,11 @@ def empty_store_metadata(kind: Kind) -> dict[str, Any]:
 
 
 def start_over(location: Location, kind: Kind) -> zarr.Group:
-    """Empty a store that a job holds, except for the job's own folder."""
-    location = absolute(location)
-    write_json(f"{location}/zarr.json", empty_store_metadata(kind))
-    for name in set(list_names(location)) - {"zarr.json", JOB_FOLDER}:
-        remove(f"{location}/{name}")
-    return zarr.open_group(zarr_store(location), mode="r+")
+    """Empty an unfinished store or a draft of its arrays."""
+    location, blank = absolute(location), empty_store_metadata(kind)
+    write_json(f"{location}/zarr.json", blank)
+    replacement.remove_files(location, replacement.array_files(location, blank))
+    return zarr.open_group(chunk_store(location), mode="r+")
 
 
 def publish(location: Location, attributes: Mapping[str, Any]) -> None:
@@ -129,37 +133,91 @@ def publish(location: Location, attributes: Mapping[str, Any]) -> None:
     with warnings.catch_warnings():
         # zarr warns that consolidated metadata is an extension; xarray warns when it is absent.
         warnings.simplefilter("ignore", ZarrUserWarning)
-        zarr.consolidate_metadata(zarr_store(location)).update_attributes(dict(attributes))
+        group = zarr.consolidate_metadata(chunk_store(absolute(location)))
+        added = {
+            name: without_secrets(value) if isinstance(value, str) else value
+            for name, value in attributes.items()
+        }
+        if added.get("complete"):
+            added[replacement.ARRAYS] = sorted(group.keys())
+        group.update_attributes(added)
+
+
+def replace_contents(location: str, draft: str, kind: Kind) -> None:
+    """Swap a complete draft, which lies in the store's job folder, for what the store holds."""
+    replacement.swap_in(location, draft, empty_store_metadata(kind))
+
+
+def remove_from_job_folder(location: str, *prefixes: str, keep: Sequence[str] = ()) -> None:
+    """Delete what begins with one of `prefixes` there, unless it holds something to `keep`."""
+    for name in list_names(folder := f"{location}/{JOB_FOLDER}"):
+        is_kept = any(f"{kept}/".startswith(f"{folder}/{name}/") for kept in keep)
+        if name.startswith(prefixes) and not is_kept:
+            remove(f"{folder}/{name}")
+
+
+def remove_if_bare(location: str) -> bool:
+    """Delete a store that holds neither an array nor a file of the user's. Say whether it was."""
+    is_bare = set(list_names(location)) <= {"zarr.json", JOB_FOLDER}
+    if is_bare:
+        remove(location)
+    return is_bare
 
 
 @contextmanager
 def new_store(location: Location, kind: Kind, *, overwrite: bool = False) -> Iterator[zarr.Group]:
     """Yield an empty group to fill, which becomes a complete store if the block ends well.
 
-    On a local disk it is built beside `location` and moved there, so a failure leaves what was
-    there before. An object store cannot rename, so there it is built in place. For xarray, write
-    to `group.store` with `mode="a"` and `consolidated=False`.
+    Until then, and after any failure, `location` keeps what it held. For xarray, write to
+    `group.store` with `mode="a"` and `consolidated=False`.
     """
     location = absolute(location)
     check_output(location, overwrite=overwrite)
-    draft = f"{location}.{uuid.uuid4().hex[:8]}.partial" if is_local(location) else location
-    metadata = empty_store_metadata(kind)
-    remove(draft)
+    replacement.settle(location)
+    name = uuid.uuid4().hex[:8]
+    inside, beside = f"{location}/{JOB_FOLDER}/next-{name}", f"{location}.{name}.partial"
+    held = store_attributes(location)
+    if held and (held["complete"] or JOB_FOLDER in list_names(location)):
+        remove_from_job_folder(location, "next-")  # What killed writers have left.
+        draft = inside
+    else:  # With nothing to lose, an object store is written in place.
+        draft = beside if is_local(location) and not held else location
     try:
-        write_json(f"{draft}/zarr.json", metadata)
-        yield zarr.open_group(zarr_store(draft), mode="r+")
-        publish(draft, {**metadata["attributes"], "complete": True})
+        yield start_over(draft, kind)
+        if store_kind(draft) is None:
+            raise JobError(f"Another process is writing {location}.")
+        publish(draft, {"complete": True})
     except BaseException:
-        with suppress(OSError):
-            remove(draft)
+        with suppress(OSError), outages.impatient():
+            if draft == location:
+                start_over(location, kind)
+                remove_if_bare(location)
+            else:
+                remove(draft)
+                _remove_if_empty(f"{location}/{JOB_FOLDER}")
         raise
-    if draft != location:
-        _move_into_place(Path(draft), Path(location))
+    if draft == beside:
+        _move_into_place(beside, location, overwrite)
+    elif draft == inside:
+        replace_contents(location, draft, kind)
+        remove_from_job_folder(location, "next", "work-", "attempt-", "cancel-", "reserve")
+        _remove_if_empty(f"{location}/{JOB_FOLDER}")
 
 
-def _move_into_place(draft: Path, target: Path) -> None:
-    replaced = draft.with_suffix(".replaced")
-    if target.exists():
-        target.rename(replaced)
-    draft.rename(target)
-    shutil.rmtree(replaced, ignore_errors=True)
+def _move_into_place(draft: str, location: str, overwrite: bool) -> None:
+    try:
+        Path(draft).rename(location)
+    except OSError:  # Another process has written there meanwhile, or it is a mount point.
+        try:
+            check_output(location, overwrite=overwrite)
+            kind, inside = store_kind(draft), f"{location}/{JOB_FOLDER}/next-{uuid.uuid4().hex}"
+            assert kind is not None
+            replace_contents(location, shutil.copytree(draft, inside), kind)
+        finally:
+            remove(draft)
+
+
+def _remove_if_empty(folder: str) -> None:
+    if is_local(folder):
+        with suppress(OSError):
+            Path(folder).rmdir()

@@ -48,5 +48,6 @@ def test_only_a_store_of_ours_is_replaced_and_only_when_asked():
     assert main(["convert", "a.csv", "-o", "a.csv", "--overwrite"]) == 2
     assert main(["convert", "a.csv", "-o", "a.zarr"]) == 0
     assert main(["convert", "a.csv", "-o", "a.zarr"]) == 2
-    assert main(["convert", "a.zarr", "-o", "a.zarr", "--overwrite"]) == 0
+    assert main(["convert", "a.zarr", "-o", "a.zarr", "--overwrite"]) == 2
+    assert main(["convert", "a.csv", "-o", "a.zarr", "--overwrite"]) == 0
     np.testing.assert_array_equal(xr.open_zarr("a.zarr")["data"], X)

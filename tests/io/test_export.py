@@ -8,7 +8,7 @@ import pytest
 from distsparse import InputError, export
 from distsparse.cli.app import main
 from distsparse.io import export as exporting
-from distsparse.stores import groups
+from distsparse.stores import groups, locations
 from tests.stores.made_cubes import make_cube
 
 SCORES = np.linspace(-1, 1, 14, dtype="f4").reshape(7, 2)
@@ -40,7 +40,7 @@ def test_parquet_keeps_types_at_a_url(cube):
     with fsspec.open("memory://exports/out.parquet") as file:
         table = pd.read_parquet(file, dtype_backend="numpy_nullable")
     assert table["label"].tolist() == [-1, 1, 1, pd.NA, -1, 1, 1]
-    assert len(fsspec.filesystem("memory").ls("/exports")) == 1
+    assert locations.list_names("memory://exports") == [".out.parquet.distsparse", "out.parquet"]
 
 
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
@@ -62,6 +62,31 @@ def test_only_an_earlier_export_is_replaced(cube, tmp_path):
         export(cube, tmp_path / "train.csv")
     assert (tmp_path / "train.csv").read_text() == "sample,label,a\n"
     assert export(cube, tmp_path / "train.csv", overwrite=True) == 7
+
+
+def test_a_table_that_looks_like_an_export_is_kept(cube, tmp_path):
+    export(cube, sheet := tmp_path / "out.csv")
+    sheet.write_text(edited := sheet.read_text().replace("007", "008"))
+    with pytest.raises(InputError, match="was edited"):
+        export(cube, sheet)
+    assert sheet.read_text() == edited
+
+
+def test_the_jobs_input_is_never_replaced(cube, tmp_path):
+    (source := tmp_path / "data.csv").write_text("1,2")
+    groups.publish(cube, {"inputs": {"data": str(source)}})
+    with pytest.raises(InputError, match="overlaps the input"):
+        export(cube, source, overwrite=True)
+
+
+def test_a_cube_that_is_replaced_meanwhile_gives_no_table(cube, tmp_path, monkeypatch):
+    def replace_cube(*arguments):
+        groups.publish(cube, {"result_id": "another"})
+
+    monkeypatch.setattr(exporting, "_write_parquet", replace_cube)
+    with pytest.raises(InputError, match="has been replaced"):
+        export(cube, tmp_path / "out.parquet")
+    assert locations.list_names(tmp_path) == ["out.zarr"]
 
 
 def test_an_unfinished_cube_is_refused(cube, tmp_path):

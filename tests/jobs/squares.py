@@ -7,6 +7,7 @@ from pathlib import Path
 
 from distsparse.errors import InputError
 from distsparse.jobs.runtime.job import Job
+from distsparse.stores.cubes import open_cube
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,10 +17,10 @@ class Squares(Job):
     kind = "experiment"
     script: str
     rounds: int = 6
-    source: str | None = None
+    source: object = None
 
     def inputs(self):
-        return {"data": self.source} if self.source else {}
+        return {} if self.source is None else {"data": self.source}
 
     def parameters(self):
         return {"rounds": self.rounds}
@@ -70,6 +71,15 @@ def _read(file):
         return file.read_text()
     except FileNotFoundError:
         return None
+
+
+def errors(job):
+    return open_cube(job.output, allow_incomplete=True)["error"].values.tolist()
+
+
+def pid_of_round(script, number):
+    file = script / f"{number}.pid"
+    return int(wait_until(lambda: file.exists() and file.read_text()))
 
 
 def wait_until(condition, seconds=120):

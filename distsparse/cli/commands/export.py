@@ -13,7 +13,7 @@ def export(cube: str, /, *, output: Output, overwrite: bool = False) -> None:
     output
         The table to write: .csv, .tsv or .parquet.
     overwrite
-        Replace a file that is not an earlier export.
+        Replace a file that is not an unedited earlier export.
     """
     from distsparse.io.export import export
     from distsparse.io.names import counted

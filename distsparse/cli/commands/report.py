@@ -13,7 +13,7 @@ def report(cube: str, /, *, output: Output, overwrite: bool = False) -> None:
     output
         The .html page to write. An experiment's figure can also be .pdf, .svg or .png.
     overwrite
-        Replace a file that is not an earlier report.
+        Replace a file that is not an unedited earlier report.
     """
     from distsparse.report.page import write_report
 

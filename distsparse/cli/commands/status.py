@@ -53,4 +53,6 @@ def _describe(current: dict[str, Any]) -> str:
         lines.append(f"Cause: {with_flags(current['error'])}")
     if current["state"] not in ("running", "done", "refused"):
         lines.append("Finished work is kept. Run the same command again to resume.")
+    if current["state"] != "done" and current["has_result"]:
+        lines.append("The output still holds a whole result.")
     return "\n".join(lines)

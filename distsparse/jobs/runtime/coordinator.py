@@ -7,12 +7,14 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from distsparse.io.fingerprints import Version, version_of
 from distsparse.jobs.runtime.job import Job, identify
 from distsparse.jobs.runtime.lease import RENEWAL_SECONDS, Attempt, Lease
 from distsparse.jobs.runtime.progress import Progress, repeating
 from distsparse.jobs.runtime.reruns import is_finished, refuse_overlap, was_refused
 from distsparse.jobs.runtime.run import Run
-from distsparse.stores import groups, locations
+from distsparse.jobs.runtime.watch import Watch
+from distsparse.stores import groups, locations, replacement
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Submission:
 
     job: Job
     identity: dict[str, Any]
+    versions: dict[str, Version]
     overwrite: bool
     core_seconds: float
     token: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
@@ -34,12 +37,14 @@ class Submission:
 
 def prepare(job: Job, *, overwrite: bool = False) -> Submission | None:
     """Check `job` and its output. Return None if the output already holds its result."""
-    refuse_overlap(job.output, job.locations().values())
-    identity = identify(job)
-    if is_finished(job.output, identity, overwrite):
+    refuse_overlap(job)
+    versions = {role: version_of(source, job.options) for role, source in job.inputs().items()}
+    identity = identify(job, versions)
+    is_there = is_finished(job, identity, overwrite=overwrite)
+    if is_there and not overwrite and not replacement.is_swapping(job.output):
         logger.info("%s already holds this job's result.", job.output)
         return None
-    return Submission(job, identity, overwrite, job.check())
+    return Submission(job, identity, versions, overwrite, job.check())
 
 
 def start_store(job: Job) -> None:
@@ -67,10 +72,14 @@ def coordinate(
     # An earlier attempt may end while we wait for its lease, so the rules are applied again after.
     replaceable = submission.overwrite or was_refused(job.output)
     attempt = Attempt(job_id=job_id, submission=submission.token, detached=is_moving is not None)
-    run = Run(job.kind, submission.identity, Lease(job.output, attempt))
+    watch = Watch(job.inputs(), job.options, submission.versions)
+    run = Run(job.kind, submission.identity, watch, Lease(job.output, attempt))
     try:
         with repeating(run.renew, RENEWAL_SECONDS):
-            if not is_finished(job.output, submission.identity, replaceable):
+            # A result that an earlier attempt left half swapped in has just been recomputed.
+            recompute = submission.overwrite and not replacement.is_swapping(job.output)
+            run.settle()
+            if not is_finished(job, submission.identity, overwrite=replaceable) or recompute:
                 with watcher(run.progress), venue(job, run) if venue else nullcontext():
                     run.complete(job.execute)
     except BaseException as error:

@@ -1,17 +1,16 @@
 """The specification of a batch job, and what makes two jobs the same."""
 
 import dataclasses
-import hashlib
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from distsparse.io.datasets import fingerprint
+from distsparse.errors import without_secrets
+from distsparse.io.fingerprints import Version, files_named
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
-from distsparse.jobs.runtime.run import Run
+from distsparse.jobs.runtime.run import Run, short_id
 from distsparse.stores import groups, locations
 
 if TYPE_CHECKING:
@@ -56,6 +55,11 @@ class Job(ABC):
         """The path or URL of each input, or None for one that is in memory."""
         return {role: location_of(source) for role, source in self.inputs().items()}
 
+    def files(self) -> list[str]:
+        """Every file and folder that the job is known to read, whatever names it."""
+        sources = self.inputs().values()
+        return [location for source in sources for location in files_named(source, self.options)]
+
     def __getstate__(self) -> dict[str, Any]:
         # Inputs that were opened and cached stay behind; the receiver opens its own.
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -70,15 +74,38 @@ def locate(source: Source) -> Source:
     return location_of(source) or source
 
 
-def identify(job: Job) -> dict[str, Any]:
+def identify(job: Job, versions: Mapping[str, Version]) -> dict[str, Any]:
     """The attributes that describe `job` in its store. Equal `job_id`s mean equal results."""
-    fingerprints = {role: fingerprint(data, job.options) for role, data in job.inputs().items()}
     identity = {
         "parameters": dict(job.parameters()),
-        "read_options": dataclasses.asdict(job.options),
-        "fingerprints": fingerprints,
+        "read_options": given_options(job.options),
+        "fingerprints": {role: version.fingerprint for role, version in versions.items()},
     }
-    # NumPy's scalars and arrays, which callers pass as parameters, become plain values.
-    text = json.dumps(identity, sort_keys=True, default=lambda value: value.tolist())
-    job_id = hashlib.sha256(f"{job.kind}{text}".encode()).hexdigest()[:20]
-    return {"job_id": job_id, "inputs": job.locations(), **json.loads(text)}
+    identity = as_stored(identity)
+    return {
+        "job_id": short_id(job.kind, identity),
+        "inputs": as_stored(job.locations()),
+        **identity,
+    }
+
+
+def given_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that are not at their defaults, so that a new option changes no job's identity."""
+    defaults = dataclasses.asdict(DEFAULT_OPTIONS)
+    return {
+        name: value
+        for name, value in dataclasses.asdict(options).items()
+        if value != defaults[name]
+    }
+
+
+def as_stored(value: Any) -> Any:
+    """`value` as plain JSON values, without secrets."""
+    if isinstance(value, Mapping):
+        return {str(name): as_stored(value[name]) for name in sorted(value, key=str)}
+    if isinstance(value, list | tuple):
+        return list(map(as_stored, value))
+    if isinstance(value, str):
+        return without_secrets(str(value))
+    # Callers pass NumPy's scalars and arrays as parameters.
+    return as_stored(value.tolist()) if hasattr(value, "tolist") else value

@@ -18,17 +18,13 @@ import psutil
 
 from distsparse.errors import InputError
 from distsparse.stores import locations
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 
 State = Literal["running", "done", "failed", "refused", "cancelled", "interrupted", "dead"]
 
 RENEWAL_SECONDS = 1.0
-
-
-def patience() -> float:
-    """The seconds for which a process may be silent before it is taken for dead."""
-    return float(os.environ.get("DISTSPARSE_TIMEOUT", 30))
 
 
 @cache
@@ -65,7 +61,7 @@ def latest_attempt(output: str) -> Attempt | None:
     """The last attempt to write `output`. One that stopped without saying so is "dead"."""
     names = [name for name in locations.list_names(f"{output}/job") if name.startswith("attempt-")]
     numbers = [int(name[8:-5]) for name in names if name.endswith(".json")]
-    attempt = _read(output, max(numbers)) if numbers else None
+    attempt = (_read(output, max(numbers)) or _claim(output, max(numbers))) if numbers else None
     if attempt and attempt.state == "running" and not attempt.is_alive():
         return replace(attempt, state="dead")
     return attempt
@@ -87,7 +83,7 @@ class Lease:
         self.attempt = attempt
         while True:
             earlier = self._wait_for_holder()
-            resumed = earlier is not None and earlier.job_id == attempt.job_id
+            resumed = earlier and earlier.job_id == attempt.job_id and earlier.state != "done"
             self.attempt = replace(
                 attempt,
                 number=earlier.number + 1 if earlier else 1,
@@ -142,6 +138,15 @@ class Lease:
 def _read(output: str, number: int) -> Attempt | None:
     record = locations.read_json(_attempt_file(output, number))
     return Attempt(**record) if record else None
+
+
+def _claim(output: str, number: int) -> Attempt | None:
+    """An attempt whose file is still empty, as it is at first on a volume without hard links."""
+    files, path = locations.filesystem(_attempt_file(output, number))
+    with suppress(FileNotFoundError):
+        expires = files.modified(path).timestamp() + patience()
+        return Attempt(job_id="", submission="", number=number, expires=expires, machine="")
+    return None
 
 
 def _attempt_file(output: str, number: int) -> str:

@@ -1,39 +1,47 @@
 """One attempt at a job: what it may use while it executes, and how it ends."""
 
+import hashlib
+import json
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from distsparse.errors import InputError, Stopped, UnfitCluster
+from distsparse.errors import InputChanged, InputError, JobError, Stopped, UnfitCluster, printable
 from distsparse.jobs.runtime.executors import Executor, Result, ThreadExecutor, Worker
-from distsparse.jobs.runtime.lease import (
-    Lease,
-    State,
-    is_cancelled,
-)
+from distsparse.jobs.runtime.lease import Lease, State, is_cancelled
 from distsparse.jobs.runtime.progress import Link, Progress
 from distsparse.jobs.runtime.versions import versions
-from distsparse.stores import cubes, groups, locations
+from distsparse.jobs.runtime.watch import Watch
+from distsparse.stores import cubes, groups, outages, replacement
 
 if TYPE_CHECKING:
     from distributed import Client
 
+logger = logging.getLogger(__name__)
+
 
 class Run:
-    """One attempt at a job. `Job.execute` does all its work through this."""
+    """One attempt at a job. `Job.execute` does all its work through this.
 
-    def __init__(self, kind: groups.Kind, identity: Mapping[str, Any], lease: Lease) -> None:
-        self._kind, self._lease = kind, lease
+    It writes its result at `destination`, and whatever helps it to resume in the folder `work`.
+    """
+
+    work: str
+    destination: str
+
+    def __init__(
+        self, kind: groups.Kind, identity: Mapping[str, Any], watch: Watch, lease: Lease
+    ) -> None:
+        self._kind, self._watch, self._lease = kind, watch, lease
         self._output = lease.output
         self._earlier_seconds = lease.attempt.core_seconds
         self.dashboard: str | None = None
         self.attributes = {**identity, "versions": versions()}
         self.progress = Progress()
         self.link = Link(self._output, lease.attempt, self.progress)
-        self.work = f"{self._output}/{groups.JOB_FOLDER}/work-{lease.attempt.job_id}"
         self.marker = lease.location  # A file that only this very store has.
-        self.destination = self._output  # Where the new result is written.
         self.cube: cubes.Cube | None = None
         self.executor: Executor = ThreadExecutor(self.link)
 
@@ -54,11 +62,11 @@ class Run:
         return self.executor.map(name, function, items, *arguments)
 
     def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self.executor.call(name, function, *arguments)
+        return self.executor.call(name, self._watch.witnesses.around, function, *arguments)
 
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Any:
         """An argument for tasks that stands for `load(*arguments)`, loaded once per process."""
-        return self.executor.share(name, load, *arguments)
+        return self.executor.share(name, self._watch.witnesses.around, load, *arguments)
 
     @contextmanager
     def phase(
@@ -69,31 +77,42 @@ class Run:
         self.progress.begin(name, total, unit, done)
         with self.executor.span(name):
             yield
+        self._watch.witnesses.check()
 
     def create_cube(
         self, *, attributes: Mapping[str, Any] | None = None, **layout: Any
     ) -> cubes.Cube:
-        """Lay out the result as `cubes.create_cube` does, in place of any other job's."""
+        """Lay out the result as `cubes.create_cube` does, in place of any unfinished one."""
         self._hold()
-        self._remove_work(keep=self.work)
+        self._remove_work(self.work)
         attributes = {**self.attributes, **(attributes or {})}
-        self.cube = cubes.create_cube(self._output, self._kind, attributes=attributes, **layout)
-        return self.cube
+        cube = cubes.create_cube(self.destination, self._kind, attributes=attributes, **layout)
+        return self._adopt(cube)
+
+    def settle(self) -> None:
+        """Finish the swap in which an earlier attempt was stopped, if one was."""
+        if replacement.is_swapping(self._output):
+            self.progress.begin("replacing")
+            replacement.settle(self._output)
+            self._remove_work()
 
     def complete(self, execute: "Callable[[Run], Mapping[str, Any]]") -> None:
         """Compute what is left with `execute`, and publish the result with its attributes."""
-        if (groups.store_attributes(self._output) or {}).get("job_id") == self._job_id:
-            self.cube = cubes.Cube(self._output)
-        attributes = dict(execute(self))
+        self._resume()
+        with self._on_one_version():
+            attributes = {**self.attributes, **execute(self)}
         summary = {**attributes.get("summary", {}), "core_seconds": self._core_seconds()}
+        ending = {"summary": summary, "attempt": self._lease.attempt.number, "complete": True}
         self._hold()
-        groups.publish(self._output, {**attributes, "summary": summary, "complete": True})
-        keeps_model = f"{self._output}/{attributes.get('model')}".startswith(f"{self.work}/")
-        self._remove_work(keep=self.work if keeps_model else None)
+        groups.publish(self.destination, attributes | ending)
+        if self.destination != self._output:
+            self.progress.begin("replacing")
+            groups.replace_contents(self._output, self.destination, self._kind)
+        self._remove_work()
 
     def renew(self) -> None:
-        # A store that fails for a moment ends no job; one that stays full fails the next task.
-        with suppress(OSError):
+        # The next renewal is the retry. A store that stays out, or full, fails the next task.
+        with suppress(OSError), outages.impatient():
             self._ask_store()
             self._lease.renew(**self._counters())
 
@@ -102,27 +121,72 @@ class Run:
 
     def fail(self, error: BaseException) -> None:
         state = _ending_state(error)
-        with suppress(OSError):
+        with suppress(OSError), outages.impatient():
             if isinstance(error, Stopped) and is_cancelled(self._output, self._lease.attempt):
                 state = "cancelled"
-            if isinstance(error, InputError) and self._left_nothing():
-                locations.remove(self._output)
+            if self._left_nothing(error) and groups.remove_if_bare(self._output):
                 return
             expected = isinstance(error, InputError | OSError | KeyboardInterrupt)
-            self.end(state, str(error) if expected else f"{type(error).__name__}: {error}")
+            cause = str(error) if expected else f"{type(error).__name__}: {error}"
+            self.end(state, printable(cause))
         if state != "refused":
             error.add_note("Finished work is kept. Run the same job again to resume.")
 
-    def _left_nothing(self) -> bool:
+    def _resume(self) -> None:
+        """Choose where to write, and take up what earlier attempts at this very result left."""
+        held = groups.store_attributes(self._output) or {}
+        folder = f"{self._output}/{groups.JOB_FOLDER}"
+        # A finished result stays until the next is whole, and lends that none of its work.
+        replaced = held.get("result_id", "") if held.get("complete") else None
+        self.destination = self._output if replaced is None else f"{folder}/next"
+        result_id = short_id(self._lease.attempt.job_id, self._watch.stamps, replaced)
+        self.attributes["result_id"], self.work = result_id, f"{folder}/work-{result_id}"
+        begun = groups.store_attributes(self.destination) or {}
+        if begun.get("result_id") == result_id and self._kind in cubes.VARIABLES:
+            self._adopt(cubes.Cube(self.destination))
+        elif begun.get("job_id") == self._lease.attempt.job_id and not begun["complete"]:
+            logger.info("An input was written to since the last attempt, so the job starts over.")
+
+    def _adopt(self, cube: cubes.Cube) -> cubes.Cube:
+        cube.guard, self.cube = self._watch.witnesses.check, cube
+        return cube
+
+    @contextmanager
+    def _on_one_version(self) -> Iterator[None]:
+        """Drop all that was computed if an input has changed, which may be why the block fails."""
+        try:
+            try:
+                yield
+            except (InputChanged, JobError):
+                raise
+            except Exception:
+                self._blame_changed_input()
+                raise
+            self._watch.check()
+        except InputChanged:
+            self._hold()
+            if self.destination == self._output:
+                groups.start_over(self._output, self._kind)
+            groups.remove_from_job_folder(self._output, "next")
+            self._remove_work()
+            raise
+
+    def _blame_changed_input(self) -> None:
+        try:
+            self._watch.check()
+        except InputChanged as changed:
+            raise changed from None
+        except (InputError, OSError):
+            pass  # The error at hand says more.
+
+    def _left_nothing(self, error: BaseException) -> bool:
         """Whether the store holds only this attempt's record, and nobody will ask for that."""
+        if not isinstance(error, InputError) or isinstance(error, InputChanged):
+            return False
         attempt = self._lease.attempt
         empty = groups.empty_store_metadata(self._kind)["attributes"]
         is_alone = attempt.number == 1 and not (attempt.detached or self._lease.is_superseded())
         return is_alone and groups.store_attributes(self._output) == empty
-
-    @property
-    def _job_id(self) -> str:
-        return self._lease.attempt.job_id
 
     def _ask_store(self) -> None:
         if self._lease.is_superseded():
@@ -145,11 +209,16 @@ class Run:
             "dashboard": self.dashboard,
         }
 
-    def _remove_work(self, keep: str | None) -> None:
-        folder = f"{self._output}/{groups.JOB_FOLDER}"
-        for name in locations.list_names(folder):
-            if name.startswith("work-") and f"{folder}/{name}" != keep:
-                locations.remove(f"{folder}/{name}")
+    def _remove_work(self, *keep: str) -> None:
+        """Delete working folders, but not the one in which the finished result keeps its model."""
+        model = (groups.store_attributes(self._output) or {}).get("model")
+        kept = (*keep, f"{self._output}/{model}") if isinstance(model, str) else keep
+        groups.remove_from_job_folder(self._output, "work-", keep=kept)
+
+
+def short_id(*values: object) -> str:
+    """A name that stands for these JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def _ending_state(error: BaseException) -> State:

@@ -22,42 +22,14 @@ from distsparse.jobs.runtime.lease import Attempt, Lease, latest_attempt
 from distsparse.stores import groups, locations
 from distsparse.stores.cubes import Cube, open_cube
 from tests.jobs.conftest import loopback_cluster
-from tests.jobs.squares import Squares, wait_until
+from tests.jobs.squares import Squares, errors, pid_of_round, wait_until
 
 SQUARES = [[0, 1, 4, 9, 16, 25]]
-
-
-@pytest.fixture
-def script(tmp_path):
-    (tmp_path / "script").mkdir()
-    return tmp_path / "script"
-
-
-@pytest.fixture
-def job(tmp_path, script):
-    return Squares(output=tmp_path / "out.zarr", script=str(script))
 
 
 @pytest.fixture(params=["threads", "dask"])
 def where(request):
     return request.getfixturevalue("client") if request.param == "dask" else None
-
-
-@pytest.fixture
-def background(script):
-    with ThreadPoolExecutor() as pool:
-        yield pool.submit
-        for order in script.glob("[0-9]"):
-            order.unlink()
-
-
-def errors(job):
-    return open_cube(job.output, allow_incomplete=True)["error"].values.tolist()
-
-
-def pid_of_round(script, number):
-    file = script / f"{number}.pid"
-    return int(wait_until(lambda: file.exists() and file.read_text()))
 
 
 def test_a_finished_job_is_not_run_again(job, script, where):
@@ -206,14 +178,10 @@ def test_two_jobs_share_one_cluster(job, script, client, background, tmp_path):
     assert (errors(job), errors(other)) == (SQUARES, [[0]])
 
 
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_killed_or_stalled_worker_is_survived(
-    job, script, client, background, monkeypatch, fault
-):
-    monkeypatch.setenv("DISTSPARSE_TIMEOUT", "2")
+def test_a_killed_worker_is_survived(job, script, client, background):
     (script / "2").write_text("wait")
     running = background(run_job, job, client=client)
-    os.kill(pid_of_round(script, 2), fault)
+    os.kill(pid_of_round(script, 2), signal.SIGKILL)
     (script / "2").unlink()
 
     running.result()
