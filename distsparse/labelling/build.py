@@ -77,9 +77,9 @@ def build(
     The labels, which are `given` by row, only save building the views that they do not believe.
     """
     samples, seed = share.partition, settings.seed
-    distinct, vertex_of_row, own_rows = number_vertices(share, settings.affinity == "auto")
-    ordering = order_evenly(distinct, np.arange(distinct.start, distinct.stop))
-    labels = given.on_vertices(samples, ordering.renumber(vertex_of_row))
+    distinct, vertex_of_row, own_rows, ranks = number_vertices(share, settings.affinity == "auto")
+    ordering = order_evenly(distinct, ranks)
+    labels = given.on_vertices(samples, ordering.renumber(vertex_of_row)).pooled()[0]
     views = _agree_on_views(share, own_rows, ordering, labels, settings)
     maps = [partial(view.transform, n_jobs=samples.n_jobs) for view in views]
     points, check = share.transform(maps, own_rows), share.check

@@ -26,12 +26,14 @@ from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
 from distsparse.labelling.quadratic.model import QuadraticFit, fit_quadratic, view_weights
 from distsparse.labelling.settings import Settings
 from distsparse.labelling.suspicion import audit
-from distsparse.samples.labels import Labels, per_class
+from distsparse.samples.labels import Ballots, Labels, per_class
 from distsparse.samples.partition import Partition
 from distsparse.samples.types import Block
 from distsparse.status import Status
 
 logger = logging.getLogger(__name__)
+
+_MODELS_VOTE = 0.5  # Less than a label's, so that it only breaks ties.
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,15 @@ def solve(
             "Every labelled sample of one class has missing or infinite values. Fill them in, "
             "or label another sample of that class."
         )
-    labels = given.on_vertices(samples, vertex_of_row)
+    labels, position = given.on_vertices(samples, vertex_of_row), np.arange(len(given))
+    if settings.affinity == "auto":  # Only there do equal samples share a vertex.
+        labels, position = labels.pooled()
     copies = np.bincount(vertices.route(vertex_of_row[vertex_of_row >= 0])[0] - vertices.start)
     loaders = [partial(built.adjacency, view, vertices.rank) for view in range(len(built.views))]
     labelling = label_vertices(vertices, loaders, labels, settings, watcher, copies)
+    labelling.per_label.update({name: each[position] for name, each in labelling.per_label.items()})
+    if isinstance(labels, Ballots):
+        _let_copies_vote(labelling, labels, position, given.class_index, settings.trust_labels)
     weights = dict(zip(built.views, labelling.view_weights.tolist(), strict=True))
     choices = built.choices | {"views": weights} | labelling.choices
     for name, value in choices.items() if vertices.rank == 0 else ():
@@ -166,6 +173,28 @@ def label_vertices(
     }
     per_label = {"suspicion": suspicion, "suspect": suspicion > 0.5}
     return Labelling(per_vertex, per_label, weights, graph, choices, convergence)
+
+
+def _let_copies_vote(
+    labelling: Labelling, ballots: Ballots, position: np.ndarray, given: np.ndarray, trusted: bool
+) -> None:
+    """Where equal samples have several labels, those decide. `given` are all labels' classes."""
+    vertices, per_vertex = labelling.graph.partition, labelling.per_vertex
+    shares = ballots.votes + _MODELS_VOTE * vertices.fetch(
+        per_vertex["probabilities"], ballots.vertex
+    )
+    shares /= shares.sum(axis=1, keepdims=True)
+    is_shared = np.bincount(position) > 1
+    own = is_shared & vertices.owns(ballots.vertex)
+    rows = ballots.vertex[own] - vertices.start
+    per_vertex["probabilities"][rows] = shares[own]
+    per_vertex["class_index"][rows] = shares[own].argmax(axis=1)
+    per_vertex["confidence"][rows] = shares[own].max(axis=1)
+    if not trusted:
+        doubt = np.where(
+            is_shared[position], 1 - shares[position, given], labelling.per_label["suspicion"]
+        )
+        labelling.per_label.update(suspicion=doubt, suspect=doubt > 0.5)
 
 
 def _weigh_views(

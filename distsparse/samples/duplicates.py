@@ -1,6 +1,8 @@
 """Equal rows, which share a vertex: apart, they would fill one another's neighbour lists."""
 
+from dataclasses import replace
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +16,23 @@ class InvalidSample(Exception):
     """Its argument is a row that holds NaN or infinity."""
 
 
-def number_vertices(share: Share, merges: bool) -> tuple[Partition, np.ndarray, np.ndarray]:
-    """The vertices' partition, each own row's vertex, and the own rows that stand for one.
+class Numbering(NamedTuple):
+    """The `distinct` valid samples, numbered in order of their first rows.
 
-    Vertices are numbered in order of their first rows. An invalid row has the vertex -1.
+    `vertex_of_row` is -1 for an invalid row. `own_rows` are the first rows within the share.
+    `ranks` number those in an order that follows from their values alone.
+    """
+
+    distinct: Partition
+    vertex_of_row: np.ndarray
+    own_rows: np.ndarray
+    ranks: np.ndarray
+
+
+def number_vertices(share: Share, merges: bool) -> Numbering:
+    """Unless it `merges`, every valid row is a vertex and keeps its place.
+
+    Ranks go by the product with a fixed direction, which no unit or offset of the data reorders.
     """
     samples, width = share.partition, width_of(share.rows)
     # So short that the product with a finite row is finite.
@@ -36,7 +51,8 @@ def number_vertices(share: Share, merges: bool) -> tuple[Partition, np.ndarray, 
     own = np.flatnonzero(valid & (first == rows))
     distinct, numbers = samples.resized(len(own)), np.full(len(rows), -1)
     numbers[own] = np.arange(distinct.start, distinct.stop)
-    return distinct, samples.fetch(numbers, first), own
+    ranks = _ranks(distinct, keys[own]) if merges else numbers[own]
+    return Numbering(distinct, samples.fetch(numbers, first), own, ranks)
 
 
 def row_hashes(block: Block) -> np.ndarray:
@@ -45,7 +61,8 @@ def row_hashes(block: Block) -> np.ndarray:
     Among ten million rows, two agree by chance once in 400,000 data sets.
     """
     if isinstance(block, np.ndarray):
-        rows = (row.tobytes() for row in block)
+        unsigned = block + 0.0 if block.dtype.kind == "f" else block  # -0.0 equals 0.0.
+        rows = (row.tobytes() for row in unsigned)
     else:
         spans = map(slice, block.indptr[:-1], block.indptr[1:])
         rows = (block.indices[span].tobytes() + block.data[span].tobytes() for span in spans)
@@ -60,3 +77,15 @@ def _first_copies(samples: Partition, hashes: np.ndarray) -> np.ndarray:
     asked, answers = samples.route(met_rows, met_rows[first][group])
     rows[asked - samples.start] = answers
     return rows
+
+
+def _ranks(partition: Partition, keys: np.ndarray) -> np.ndarray:
+    """The place of each own key among all. Every partition sorts one range of them."""
+    borders = np.sort(partition.fetch(keys, partition.draw(64 * partition.n_partitions, 0)))[64::64]
+    sorters = replace(partition, bounds=np.arange(partition.n_partitions + 1))
+    ids = np.arange(partition.start, partition.stop)
+    _, met_keys, met_ids = sorters.route(np.searchsorted(borders, keys), keys, ids)
+    places = np.arange(len(met_ids)) + partition.resized(len(met_ids)).start
+    asked, answers = partition.route(met_ids[np.argsort(met_keys, kind="stable")], places)
+    ids[asked - partition.start] = answers
+    return ids

@@ -10,7 +10,7 @@ from distsparse.samples.partition import Partition
 
 @dataclass(frozen=True)
 class Labels:
-    """Label i puts `vertex[i]` in class `class_index[i]`. A vertex may have several labels."""
+    """Label i puts `vertex[i]` in class `class_index[i]`."""
 
     vertex: np.ndarray
     class_index: np.ndarray
@@ -45,6 +45,15 @@ class Labels:
         vertex = samples.fetch(vertex_of_row, self.vertex)
         return replace(self, vertex=vertex)[vertex >= 0]
 
+    def pooled(self) -> tuple["Labels", np.ndarray]:
+        """One label for each labelled vertex, in order, and the position of each label's own."""
+        vertex, position = np.unique(self.vertex, return_inverse=True)
+        if len(vertex) == len(self):
+            return self[np.argsort(position)], position
+        votes = np.zeros((len(vertex), self.n_classes), np.float32)
+        np.add.at(votes, (position, self.class_index), 1)
+        return Ballots(vertex, votes.argmax(axis=1), self.n_classes, votes), position
+
     def among(self, sorted_vertices: np.ndarray) -> Self:
         """The labels of these vertices, which are numbered by their position."""
         kept = self[np.isin(self.vertex, sorted_vertices)]
@@ -68,6 +77,22 @@ class Labels:
 
     def _shuffled_by_class(self, seed: int) -> np.ndarray:
         return np.lexsort((np.random.default_rng(seed).random(len(self)), self.class_index))
+
+
+@dataclass(frozen=True)
+class Ballots(Labels):
+    """Labels that each stand for the (labels, classes) `votes` of some equal samples.
+
+    A model fits the votes' shares. It holds them out together, so none vouches for its own copy.
+    """
+
+    votes: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return replace(super().__getitem__(chosen), votes=self.votes[chosen])
+
+    def indicators(self) -> np.ndarray:
+        return self.votes[:, self.columns] / self.votes.sum(axis=1, keepdims=True)
 
 
 NO_LABELS = Labels(np.zeros(0, np.int64), np.zeros(0, np.int64), 0)

@@ -238,6 +238,49 @@ def test_repeated_points(affinity):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("rule", [lambda ones: ones >= 2, lambda ones: ones % 2])
+def test_equal_rows_vote(model, rule):
+    rng = np.random.default_rng(0)
+    answers = rng.integers(2, size=(2400, 4))
+    truth = rule(answers.sum(axis=1)).astype(int)
+    flipped = (rng.random(2400) < 0.15) & (np.arange(2400) < 800)
+    given = np.where(np.arange(2400) < 800, truth ^ flipped, -1)
+    result = FrameletClustering(model).fit(answers, given)
+    np.testing.assert_array_equal(result.transduction_, truth)
+    np.testing.assert_array_equal(result.predict(answers), truth)
+    np.testing.assert_array_equal(result.suspect_, flipped)
+
+
+def test_labels_that_were_copied_with_their_rows_do_not_vouch_for_each_other():
+    given = first(TRUTH, 15)
+    given[:4] = (given[:4] + 1) % 4
+    once = FrameletClustering().fit(X, given)
+    thrice = FrameletClustering().fit(np.tile(X, (3, 1)), np.tile(given, 3))
+    assert thrice.choices_["flip_rate"] == pytest.approx(once.choices_["flip_rate"], rel=1e-3)
+    np.testing.assert_allclose(thrice.scores_[: len(X)], once.scores_, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n_samples", "n_features"), [(900, 6), (5000, 13)])
+def test_the_order_of_the_rows_changes_nothing(n_samples, n_features):
+    rng = np.random.default_rng(0)
+    answers = rng.integers(2, size=(n_samples, n_features))
+    noisy = answers.sum(axis=1) + rng.normal(size=n_samples) > n_features / 2
+    given, order = np.where(np.arange(n_samples) < 200, noisy, -1), rng.permutation(n_samples)
+    before = FrameletClustering().fit(answers, given)
+    after = FrameletClustering().fit(answers[order], given[order])
+    np.testing.assert_array_equal(after.transduction_, before.transduction_[order])
+    np.testing.assert_allclose(after.suspicion_, before.suspicion_[order], atol=1e-6)
+
+
+def test_each_sample_finds_its_neighbours_in_the_affinity_matrix():
+    places = np.random.default_rng(0).permutation(np.r_[:200, :50])
+    result = FrameletClustering(n_neighbors=2).fit(places[:, None], [0, 1, *[-1] * 248])
+    place_of_vertex = np.empty(200, int)
+    place_of_vertex[result.vertex_] = places
+    assert np.ptp(place_of_vertex[np.array(result.affinity_matrix_.nonzero())], axis=0).max() == 2
+
+
+@pytest.mark.parametrize("model", MODELS)
 def test_a_cluster_without_a_label_goes_to_the_nearest(model):
     points, blob = make_blobs(
         200, centers=[[0, 0], [90, 90], [120, 120], [-30, -30]], random_state=0

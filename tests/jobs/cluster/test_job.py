@@ -85,6 +85,15 @@ def test_repeated_rows_get_the_estimators_labels_in_any_partitions(run, monkeypa
         assert cube.attrs["suggestions"] == fitted.suggest(3).tolist()
 
 
+def test_equal_rows_vote_across_partitions(run):
+    answers = np.random.default_rng(0).integers(2, size=(N, 3))
+    truth = answers.sum(axis=1) % 2
+    given = np.where(np.arange(N) % 2, -1, truth ^ (np.arange(N) < 60))
+    cube = run(data_set(answers, given), partitions=2)
+    np.testing.assert_array_equal(cube["label"], truth)
+    assert np.flatnonzero(cube["suspect"]).tolist() == list(range(0, 60, 2))
+
+
 def test_defaults_that_are_spelt_out_make_no_other_job(tmp_path):
     def job_id(**settings):
         job = ClusterJob(data=data_set(), output=str(tmp_path / "out"), settings=settings)
