@@ -11,7 +11,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from distsparse.features.views import View
+from distsparse.features.chain import Chain, transform_together
 from distsparse.graph.ordering import Ordering, order_by_edges, order_by_points, order_evenly
 from distsparse.graph.weights import graph_from_points, moderated
 from distsparse.labelling.screening import choose_views, sample_vertices
@@ -71,7 +71,7 @@ class Built(Generic[Kept]):
 
 def build(
     share: Share, settings: Settings, shelf: Kept, given: Labels = NO_LABELS
-) -> tuple[Built[Kept], list[View]]:
+) -> tuple[Built[Kept], list[Chain]]:
     """Build a neighbour graph for each view of the samples. Return the fitted views too.
 
     The labels, which are `given` by row, only save building the views that they do not believe.
@@ -80,9 +80,11 @@ def build(
     distinct, vertex_of_row, own_rows, ranks = number_vertices(share, settings.affinity == "auto")
     ordering = order_evenly(distinct, ranks)
     labels = given.on_vertices(samples, ordering.renumber(vertex_of_row)).pooled()[0]
-    views = _agree_on_views(share, own_rows, ordering, labels, settings)
-    maps = [partial(view.transform, n_jobs=samples.n_jobs) for view in views]
-    points, check = share.transform(maps, own_rows), share.check
+    views, widths = _agree_on_views(share, own_rows, ordering, labels, settings)
+    points, check = (
+        share.transform(partial(transform_together, views), widths, own_rows),
+        share.check,
+    )
     del share  # With it go the samples that it holds.
     if distinct.n_vertices >= _ORDERED_FROM:
         by_cell = order_by_points(ordering.partition, ordering.move(points[0]), seed)
@@ -118,17 +120,19 @@ def build_given(
 
 def _agree_on_views(
     share: Share, own_rows: np.ndarray, ordering: Ordering, labels: Labels, settings: Settings
-) -> list[View]:
-    """The first partition chooses for all, on a sample to which each contributes."""
-    vertices, views = ordering.partition, None
+) -> tuple[list[Chain], list[int]]:
+    """The views and their widths. The first partition chooses, on a sample from all."""
+    vertices, choice = ordering.partition, None
     chosen = sample_vertices(vertices.n_vertices, labels, settings.seed)
     is_chosen = np.isin(ordering.new_ids, chosen)
     order = np.argsort(vertices.gather(ordering.new_ids[is_chosen]))
     mine = share.take(own_rows[is_chosen])
     parts = vertices.all_to_all([mine] + [None] * (vertices.n_partitions - 1))
     if vertices.rank == 0:
-        views = choose_views(stack(parts)[order], labels.among(chosen), vertices, settings)
-    return vertices.broadcast(views)
+        sample = stack(parts)[order]
+        views = choose_views(sample, labels.among(chosen), vertices, settings)
+        choice = views, [points.shape[1] for points in transform_together(views, sample[:1])]
+    return vertices.broadcast(choice)
 
 
 def _shelve(

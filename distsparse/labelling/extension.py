@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from distsparse.features.views import View
+from distsparse.features.chain import Chain
 from distsparse.graph.weights import neighbor_count, reconstruction_weights
 from distsparse.labelling.build import Built
 from distsparse.labelling.settings import Settings
@@ -19,7 +19,7 @@ class Extension:
     """A whole graph, its fitted `views`, and the `weights` that the labels gave them."""
 
     built: Built
-    views: list[View]
+    views: list[Chain]
     weights: list[float]
     settings: Settings
 

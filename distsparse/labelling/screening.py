@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from distsparse.features.embeddings import fit_reduction
-from distsparse.features.mapping import Recipe
-from distsparse.features.views import View, fit_views, plain_view
+from distsparse.features.chain import Chain
+from distsparse.features.reductions import fit_reduction
+from distsparse.features.views import fit_views, plain_view
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.weights import graph_from_points
 from distsparse.kernels.threads import map_in_threads
@@ -33,7 +33,7 @@ def sample_vertices(n_vertices: int, labels: Labels, seed: int) -> np.ndarray:
 
 def choose_views(
     sample: Samples, labels: Labels, vertices: Partition, settings: Settings
-) -> list[View]:
+) -> list[Chain]:
     """The views to use for all the `vertices`, given a `sample` of them and its `labels`.
 
     With a `reduction`, or `n_components` alone for PCA, they are views of the reduced features.
@@ -42,11 +42,11 @@ def choose_views(
     if settings.reduction or settings.n_components:
         classes = np.full(sample.shape[0], -1)
         classes[labels.vertex] = labels.class_index
-        recipe = Recipe(n_components=settings.n_components, normalize=None)
-        reduced = fit_reduction(sample, classes, settings.reduction or "pca", recipe, seed=seed)
+        method = settings.reduction or "pca"
+        reduced = fit_reduction(sample, classes, method, settings.n_components, seed, robust=True)
         settings = replace(settings, reduction=None, n_components=None)
         views = choose_views(reduced.transform(sample), labels, vertices, settings)
-        return [replace(view, reduction=reduced) for view in views]
+        return [reduced + view for view in views]
     if settings.affinity == "gaussian":
         return [plain_view(sample, seed)]
     views = fit_views(sample, seed, n_jobs)
@@ -55,7 +55,7 @@ def choose_views(
     labels = labels[labels.sample(_SAMPLED_LABELS, seed)]
     whole = Partition.whole(sample.shape[0])
 
-    def try_out(view: View) -> tuple[sparse.csr_array, float]:
+    def try_out(view: Chain) -> tuple[sparse.csr_array, float]:
         adjacency, _ = graph_from_points(whole, view.transform(sample), seed=seed)
         return adjacency.sign(), surprise_of(Graph(whole, adjacency), labels)
 

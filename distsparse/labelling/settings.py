@@ -7,6 +7,7 @@ from typing import Annotated, Literal, cast, get_args
 import numpy as np
 
 from distsparse.errors import InputError
+from distsparse.features.reductions import Method
 from distsparse.graph.framelets import masks_of
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
 from distsparse.settings import Count, Range, Seed, validated
@@ -27,7 +28,7 @@ class Settings:
     unlabeled: Hashable = -1
     _: KW_ONLY
     n_neighbors: Count | None = None
-    reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
+    reduction: Method | None = None
     n_components: Count | None = None
     family: str | Sequence = "haar"
     levels: Count = 1

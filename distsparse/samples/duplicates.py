@@ -33,6 +33,7 @@ def number_vertices(share: Share, merges: bool) -> Numbering:
     """Unless it `merges`, every valid row is a vertex and keeps its place.
 
     Ranks go by the product with a fixed direction, which no unit or offset of the data reorders.
+    Rows that are not numbers go by their hash.
     """
     samples, width = share.partition, width_of(share.rows)
     # So short that the product with a finite row is finite.
@@ -40,9 +41,9 @@ def number_vertices(share: Share, merges: bool) -> Numbering:
     keys, hashes = np.empty(samples.n_owned), np.empty(samples.n_owned, np.int64)
     for span, block in share.blocks():
         flat = read_flat(block, slice(None))
-        with np.errstate(invalid="ignore"):
-            keys[span] = flat @ direction
         hashes[span] = row_hashes(flat) if merges else 0
+        with np.errstate(all="ignore"):
+            keys[span] = flat @ direction if flat.dtype.kind in "biuf" else hashes[span]
     rows, valid = np.arange(samples.start, samples.stop), np.isfinite(keys)
     first_invalid = samples.reduce(rows[~valid].min(initial=samples.n_vertices), "min")
     if first_invalid < samples.n_vertices and not share.skips_invalid:
@@ -60,7 +61,9 @@ def row_hashes(block: Block) -> np.ndarray:
 
     Among ten million rows, two agree by chance once in 400,000 data sets.
     """
-    if isinstance(block, np.ndarray):
+    if block.dtype.kind not in "biuf":
+        rows = (repr(row).encode() for row in block.tolist())
+    elif isinstance(block, np.ndarray):
         unsigned = block + 0.0 if block.dtype.kind == "f" else block  # -0.0 equals 0.0.
         rows = (row.tobytes() for row in unsigned)
     else:

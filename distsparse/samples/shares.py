@@ -1,14 +1,18 @@
 """A partition's share of the samples, which it passes over a few times."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from distsparse.kernels.threads import map_in_threads, spans
+from distsparse.samples.blocks import width_of
 from distsparse.samples.partition import Partition
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, stack
 from distsparse.samples.types import Block
+
+_TASK_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,20 @@ class Share:
         return stack([*held, self.rows[rest]] if len(rest) else held)
 
     def transform(
-        self, maps: Sequence[Callable[[Block], np.ndarray]], rows: np.ndarray
+        self, function: Callable[[Block], list[np.ndarray]], widths: list[int], rows: np.ndarray
     ) -> list[np.ndarray]:
-        """Each map's float32 points for the own rows with these sorted numbers, in one pass."""
-        points: list[np.ndarray] = []
+        """Float32 points of these `widths` for the own rows with these sorted numbers."""
+        points = [np.empty((len(rows), width), np.float32) for width in widths]
+        step = max(_TASK_VALUES // width_of(self.rows), 128)
+
+        def fill(chosen: Block, first: int, part: slice) -> None:
+            for whole, found in zip(points, function(chosen[part]), strict=True):
+                whole[first:][part] = found
+
         for span, block in self.blocks():
             chosen, first = _within(span, block, rows), np.searchsorted(rows, span.start)
-            for number, part in enumerate(function(chosen) for function in maps):
-                if number == len(points):
-                    points.append(np.empty((len(rows), part.shape[1]), np.float32))
-                points[number][first : first + len(part)] = part
+            parts = spans(chosen.shape[0], step)
+            map_in_threads(partial(fill, chosen, first), parts, self.partition.n_jobs)
         return points
 
     @cached_property

@@ -29,7 +29,6 @@ from distsparse.jobs.cluster.storage import Folder, SavedRows, save_arrays
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source, locate
-from distsparse.jobs.runtime.lease import patience
 from distsparse.jobs.runtime.run import Run
 from distsparse.kernels.threads import blas_threads_for, serial_blas, thread_count
 from distsparse.labelling.build import Built
@@ -37,6 +36,7 @@ from distsparse.labelling.settings import Settings, for_classes, settings_from
 from distsparse.samples.duplicates import InvalidSample
 from distsparse.samples.partition import Partition, run_partitioned
 from distsparse.stores import cubes, locations
+from distsparse.stores.outages import patience
 from distsparse.stores.summary import summarise_samples
 
 if TYPE_CHECKING:
@@ -293,8 +293,10 @@ def _in_one_process(
 def _threads_here() -> int:
     """The threads of the worker that runs this task, or else this machine's cores."""
     if distributed := sys.modules.get("distributed"):
+        from distsparse.jobs.dask.internals import threads_of
+
         with suppress(ValueError):
-            return distributed.get_worker().state.nthreads
+            return threads_of(distributed.get_worker())
     return thread_count(None)
 
 
