@@ -33,9 +33,6 @@ class Question(NamedTuple):
     length: int  # The most atoms to list for a query.
 
 
-Request = Question
-
-
 class Shortlist(NamedTuple):
     """Each query's best atoms, leaving out those that lie on their bound."""
 

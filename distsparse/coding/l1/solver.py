@@ -97,8 +97,8 @@ class Coder:
         first = sample[0]
         # Sums fix what a common offset contributes, so one that would swamp the products can go.
         is_far = np.abs(first).max() > _FAR * np.abs(sample - first).max()
-        if is_far and isinstance(dictionary, ArrayDictionary):
-            self.dictionary = ArrayDictionary(dictionary.atoms - first, dictionary.groups)
+        if is_far and (array := dictionary.in_memory) is not None:
+            self.dictionary = ArrayDictionary(array.atoms - first, array.groups)
             sample, self._origin = sample - first, sums.sum() * first.astype(float)
         self._atom_length = np.linalg.norm(sample.astype(float), axis=1).max()
 
@@ -116,7 +116,7 @@ class Coder:
 
         # A dictionary that is not in memory spreads each round over the cores itself.
         dictionary = self.dictionary
-        in_memory = isinstance(dictionary, ArrayDictionary)
+        in_memory = dictionary.in_memory is not None
         each = seconds_per_query(dictionary.n_atoms, dictionary.n_features, self.penalty)
         useful = math.ceil(len(queries) * each / _SECONDS_FOR_A_THREAD) if in_memory else 1
         n_threads = min(thread_count(n_jobs), useful, len(queries))

@@ -54,10 +54,9 @@ class Whitened:
 
     def quickest_form(self) -> Dictionary:
         """Atoms that are in memory are transformed once, rather than whenever they are taken."""
-        if not isinstance(self._dictionary, ArrayDictionary):
+        if (array := self._dictionary.in_memory) is None:
             return self
-        groups = self._dictionary.groups
-        return ArrayDictionary(self._whiten(self._dictionary.atoms, groups), groups)
+        return ArrayDictionary(self._whiten(array.atoms, array.groups), array.groups)
 
     def price(self, question: Question) -> Shortlist:
         residuals = question.residuals @ self._transform.T

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from distsparse.errors import InputError
+from distsparse.estimators.base import ResidualClassifier
+from distsparse.features.reductions import n_features_of
 from distsparse.jobs.classify.training import Profile
 from distsparse.jobs.dask.placement import enlarged, may_grow, wait_for_room
 from distsparse.jobs.runtime.executors import Worker
@@ -30,16 +32,16 @@ class Needs:
     divisible: bool
 
     @classmethod
-    def of(cls, classifier: Any) -> "Needs":
-        samples, engine = classifier.training_.samples, getattr(classifier, "engine_", None)
+    def of(cls, classifier: ResidualClassifier) -> "Needs":
+        samples, atoms = classifier.training_.numbers, classifier.atoms_
         if sparse.issparse(samples):
             n_bytes = samples.data.nbytes + samples.indices.nbytes
         else:
             n_bytes = math.prod(samples.shape) * samples.dtype.itemsize
-        if engine is None:
-            n_values = classifier.n_atoms_ * classifier.training_.feature_map.n_features
+        if atoms is None:
+            n_values = classifier.n_atoms_ * n_features_of(classifier.training_.chain)
             return cls(12 * n_values, n_bytes, divisible=False)
-        return cls(engine.held_bytes, n_bytes, not engine.occlusion)
+        return cls(atoms.held_bytes, n_bytes, atoms.divisible)
 
     @classmethod
     def at_least(cls, profile: Profile) -> "Needs":

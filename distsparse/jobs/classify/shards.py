@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -32,19 +31,19 @@ class ShardedDictionary:
     in_memory = None
 
     def __init__(
-        self, recipe: ShiftedDictionary, model: Future, plan: Plan, executor: Executor
+        self, shifted: ShiftedDictionary, model: Future, plan: Plan, executor: Executor
     ) -> None:
         assert isinstance(executor, DaskExecutor)
-        self.n_atoms, self.n_features = recipe.n_atoms, recipe.n_features
-        self.n_groups = recipe.n_groups
-        self._recipe, self._executor = recipe, executor
+        self.n_atoms, self.n_features = shifted.n_atoms, shifted.n_features
+        self.n_groups = shifted.n_groups
+        self._shifted, self._executor = shifted, executor
 
         workers, is_held = executor.workers(), plan.kind == "sharded"
-        n_threads, n_samples = sum(worker.threads for worker in workers), recipe.samples.shape[0]
+        n_threads, n_samples = sum(worker.threads for worker in workers), shifted.samples.shape[0]
         n_bytes = plan.needs.atoms if is_held else plan.needs.samples
         each = math.ceil(max(n_bytes / _SHARD_BYTES, self.n_atoms / _SHARD_ATOMS) / n_threads)
         edges = np.linspace(0, n_samples, min(each * n_threads, n_samples) + 1).astype(int)
-        self._firsts = edges * len(recipe.shifts)
+        self._firsts = edges * len(shifted.shifts)
 
         shares = np.cumsum([room_of(worker) for worker in workers], dtype=float)
         homes = np.searchsorted(shares / shares[-1], (edges[:-1] + edges[1:]) / (2 * n_samples))
@@ -72,10 +71,10 @@ class ShardedDictionary:
             for shard, (start, stop) in enumerate(pairwise(cuts))
             if start < stop
         }
-        pool = np.empty((len(atoms), self.n_features), self._recipe.dtype)
+        pool = np.empty((len(atoms), self.n_features), self._shifted.dtype)
         for shard, found in self._ask("take", _take, wanted):
             pool[cuts[shard] : cuts[shard + 1]] = found
-        return Taken(pool, self._recipe.groups_of(atoms), rows.reshape(indices.shape))
+        return Taken(pool, self._shifted.groups_of(atoms), rows.reshape(indices.shape))
 
     def spread(self) -> Spread:
         spreads = dict(self._ask("spread", _spread, dict.fromkeys(range(len(self._shards)))))
@@ -87,11 +86,8 @@ class ShardedDictionary:
 
 
 def _load(model: Model, rows: slice, is_held: bool) -> Dictionary:
-    engine = model.classifier.engine_
-    part = replace(engine.recipe, n_jobs=1).part(rows)
-    if not is_held:
-        return part
-    return part.held(None if engine.stored is None else engine.stored[part.atom_range(rows)])
+    assert model.classifier.atoms_ is not None
+    return model.classifier.atoms_.part(rows, is_held)
 
 
 def _price(shard: Dictionary, question: Question) -> Shortlist:
