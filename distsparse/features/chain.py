@@ -122,8 +122,8 @@ def transform_together(
 
     def read(rows: slice) -> list[list[Block]]:
         block, size = read_flat(samples, rows), max(_CACHED_VALUES // width, _FEWEST_ROWS)
-        return [features_of(block[part]) for part in spans(block.shape[0], size)]
+        return [features_of(block[part]) for part in spans(block.shape[0], size) or [rows]]
 
-    found = map_in_threads(read, row_slices(samples.shape[0], width, _FEWEST_ROWS), n_jobs)
-    parts = [part for block in found for part in block]
+    blocks = row_slices(samples.shape[0], width, _FEWEST_ROWS) or [slice(0, 0)]
+    parts = [part for block in map_in_threads(read, blocks, n_jobs) for part in block]
     return [stack(each) for each in zip(*parts, strict=True)]

@@ -111,4 +111,5 @@ def test_views_come_back_from_a_store():
         write_chain(group, f"view_{number}", view)
         restored = read_chain(group, f"view_{number}")
         assert restored.name == view.name
+        assert restored.transform(images[:0]).shape == (0, view.transform(images).shape[1])
         assert_array_equal(restored.transform(images), view.transform(images))
