@@ -17,9 +17,9 @@ from distsparse.errors import InputError, JobError
 from distsparse.jobs.dask.certificates import make_certificates
 from distsparse.jobs.dask.monitor import OwnerOnly
 from distsparse.jobs.dask.worker_processes import ENVIRONMENT, restoring_environment, start_template
-from distsparse.jobs.runtime.lease import patience
 from distsparse.kernels import memory
 from distsparse.kernels.threads import thread_count
+from distsparse.stores.outages import patience
 
 _LOOPBACK = "127.0.0.1"
 # A terminal sends Ctrl-C to the workers too. The command stops them, once the job's state is saved.

@@ -29,7 +29,7 @@ from distsparse.jobs.runtime.executors import (
     perform,
     task_key,
 )
-from distsparse.jobs.runtime.lease import patience
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 

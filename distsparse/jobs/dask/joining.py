@@ -7,14 +7,15 @@ from typing import Any
 
 from distributed import Client
 
-from distsparse.errors import JobError
+from distsparse.errors import JobError, printable
 from distsparse.jobs.dask import preflight, stalls
 from distsparse.jobs.dask.executor import DaskExecutor
 from distsparse.jobs.dask.monitor import TOPIC, page_address
 from distsparse.jobs.runtime.job import Job
-from distsparse.jobs.runtime.lease import RENEWAL_SECONDS, patience
+from distsparse.jobs.runtime.lease import RENEWAL_SECONDS
 from distsparse.jobs.runtime.progress import Link, Progress, repeating
 from distsparse.jobs.runtime.run import Run
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def joined(client: Client, job: Job, run: Run) -> Iterator[None]:
     run.executor = executor = DaskExecutor(client, run.link.check, run.link.topic)
     preflight.prepare_scheduler(client)
     run.dashboard = page_address(client)
-    name = f"{job.kind} {job.output.rpartition('/')[2]}"
+    name = f"{job.kind} {printable(job.output).rpartition('/')[2]}"
     with _reporting(client, job, run.progress, run.link), closing(executor), executor.span(name):
         with run.phase("preflight"):
             preflight.check_workers(executor, job, run.marker)
@@ -37,7 +38,7 @@ def _reporting(client: Client, job: Job, progress: Progress, link: Link) -> Iter
     """While the block runs, pass tasks' reports to `progress`, and `progress` to the scheduler."""
 
     def report(state: str, seconds: float | None = None) -> None:
-        heading = {"output": job.output, "kind": job.kind, "state": state, "patience": patience()}
+        heading = {"output": output, "kind": job.kind, "state": state, "patience": patience()}
         message = heading | progress.snapshot(curves=True)
         stalls.ask(client, lambda: client.log_event(TOPIC, message), seconds)
 
@@ -56,6 +57,7 @@ def _reporting(client: Client, job: Job, progress: Progress, link: Link) -> Iter
             said.add(content["message"])
             logger.info(content["message"])
 
+    output = printable(job.output)
     said: set[str] = set()
     client.subscribe_topic(link.topic, receive)
     state = "stopped"

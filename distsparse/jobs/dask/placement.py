@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from distsparse.jobs.runtime.executors import POLL_SECONDS, Worker
-from distsparse.jobs.runtime.lease import patience
 from distsparse.jobs.runtime.run import Run
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 

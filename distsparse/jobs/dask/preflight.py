@@ -3,13 +3,13 @@
 import importlib.metadata
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from distributed import Client, get_worker
 
 from distsparse.errors import UnfitCluster
-from distsparse.jobs.dask.executor import DaskExecutor
+from distsparse.jobs.dask.executor import DaskExecutor, Opaque
 from distsparse.jobs.dask.monitor import JobBoard
 from distsparse.jobs.dask.stalls import Rescuer, ask, movable
 from distsparse.jobs.runtime.executors import task_key
@@ -38,7 +38,9 @@ def check_workers(executor: DaskExecutor, job: Job, marker: str) -> None:
 
     `marker` is a file in the job's output.
     """
-    arguments = versions(), [*filter(None, job.locations().values()), marker], type(job).__module__
+    # A worker logs the arguments of a task that fails, and a location may hold a password.
+    needed = Opaque([*filter(None, job.locations().values()), marker])
+    arguments = versions(), needed, type(job).__module__
     addresses: list[str | None] = [worker.address for worker in executor.workers()]
     if not addresses:
         logger.info("Waiting for a worker to join the cluster.")
@@ -69,14 +71,14 @@ def check_workers(executor: DaskExecutor, job: Job, marker: str) -> None:
     executor.guard = executor.share("preflight", check_this_worker, *arguments)
 
 
-def check_this_worker(expected: Mapping[str, str], needed: Sequence[str], module: str) -> None:
+def check_this_worker(expected: Mapping[str, str], needed: Opaque, module: str) -> None:
     worker = f"Worker {get_worker().address}"
     for package, found in versions().items():
         # Releases that differ in the last number compute and store the same.
         parts = None if package == "distsparse" else 2
         if found.split(".")[:parts] != expected[package].split(".")[:parts]:
             raise UnfitCluster(_different(worker, package, found, expected[package]))
-    for location in needed:
+    for location in needed.open():
         files, path = locations.filesystem(location)
         if not files.exists(path):
             raise UnfitCluster(

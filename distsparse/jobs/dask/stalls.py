@@ -18,7 +18,7 @@ from tornado.ioloop import PeriodicCallback
 from distsparse.errors import JobError
 from distsparse.jobs.dask import internals
 from distsparse.jobs.runtime.executors import POLL_SECONDS
-from distsparse.jobs.runtime.lease import patience
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 

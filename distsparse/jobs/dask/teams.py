@@ -22,10 +22,10 @@ from distsparse.jobs.dask.executor import DaskExecutor, Opaque
 from distsparse.jobs.dask.placement import crowding, place, wait_for_room
 from distsparse.jobs.dask.transport import CommTransport, PartitionLost, post_office
 from distsparse.jobs.runtime.executors import POLL_SECONDS, Result, Worker, perform, task_key
-from distsparse.jobs.runtime.lease import patience
 from distsparse.jobs.runtime.progress import Link
 from distsparse.jobs.runtime.run import Run
 from distsparse.samples.partition import Partition
+from distsparse.stores.outages import patience
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from distsparse.jobs.dask.joining import _reporting
 from distsparse.jobs.dask.monitor import page_address
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.progress import Curve, Progress
@@ -55,6 +56,14 @@ def test_metrics_spans_and_timings(held_job, client):
     assert {"square", "preflight"} <= set(scheduler.task_prefixes)
     timing = ("execute", "square", "load", "seconds")
     wait_until(lambda: timing in scheduler.cumulative_worker_metrics)
+
+
+def test_the_scheduler_is_shown_no_secret(client):
+    job = SimpleNamespace(kind="experiment", output="s3://me:hunter2@bucket/out?sig=hunter2")
+    with _reporting(client, job, Progress(), SimpleNamespace(topic="none", stop_reason=None)):
+        shown = str(client.get_events("distsparse"))
+    assert "s3://bucket/out" in shown
+    assert "hunter2" not in shown
 
 
 def test_the_page_follows_a_job(browser, held_job, client):  # noqa: F811
