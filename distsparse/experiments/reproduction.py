@@ -46,9 +46,22 @@ def reproduce(
     seed
         It decides every split, wherever the rounds run.
     overwrite
-        Whether to replace another job's result at `output`.
+        Whether to compute the result anew, in place of whatever store of ours is at `output`.
     client
         The Dask client to run on. The default is the current one or, with none, threads.
+
+    Returns
+    -------
+    xarray.Dataset
+        The `error` of each method, setting and round, beside the `paper_error`.
+
+    Examples
+    --------
+    The data is downloaded once, unless it is in the folder that DISTSPARSE_DATA names.
+
+    >>> import distsparse
+    >>> cube = distsparse.reproduce("table-1", "table-1.zarr", rounds=2)  # doctest: +SKIP
+    >>> table = distsparse.experiment_table(cube)  # doctest: +SKIP
     """
     job = ReproduceJob(
         name=name,

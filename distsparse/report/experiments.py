@@ -20,9 +20,29 @@ _MOST_TICKS = 12
 
 
 def experiment_table(cube: CubeLike) -> pd.DataFrame:
-    """Per method and setting: mean `error`, its `standard_error`, `rounds`, `seconds`, `paper`.
+    """Sum an experiment up, with a row for each setting and method.
 
     Settings that were not run, and that the paper gives no figure for, are left out.
+
+    Parameters
+    ----------
+    cube
+        The result of `evaluate` or `reproduce`, or its path or URL.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean `error` in percent, its `standard_error`, the number of `rounds`, the mean
+        `seconds`, and the `paper`'s own figure if it prints one.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.evaluate(iris, "trial.zarr", methods="knn", rounds=2)
+    >>> distsparse.experiment_table(cube)["rounds"].tolist()
+    [2]
     """
     summary = _summary(as_cube(cube, "experiment"))
     order = [*(axis for axis in summary["error"].dims if axis != "method"), "method"]
@@ -53,6 +73,24 @@ def plot_experiment(cube: CubeLike) -> Figure:
     """Mean error with its standard error along the cube's last axis, one line for each method.
 
     Further axes become panels. The paper's own figures, where the cube has them, are hollow marks.
+
+    Parameters
+    ----------
+    cube
+        The result of `evaluate` or `reproduce`, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that pyplot does not hold, to save or to show in a notebook.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.evaluate(iris, "trial.zarr", methods="knn", rounds=2)
+    >>> distsparse.plot_experiment(cube).savefig("plot.png")
     """
     cube = as_cube(cube, "experiment")
     if "embedding" in cube:

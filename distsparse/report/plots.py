@@ -18,7 +18,26 @@ _NO_LABEL = "(no label)"
 
 @styled
 def plot_class_counts(cube: CubeLike | Tally) -> Figure:
-    """The number of samples that each class received; of many classes, the largest."""
+    """The number of samples that each class received; of many classes, the largest.
+
+    Parameters
+    ----------
+    cube
+        A classification or clustering, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that pyplot does not hold, to save or to show in a notebook.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.plot_class_counts(cube).savefig("plot.png")
+    """
     tally = as_tally(cube)
     received = tally.by("label")
     counts = _foremost(received.reindex(tally.classes, fill_value=0))
@@ -33,7 +52,26 @@ def plot_class_counts(cube: CubeLike | Tally) -> Figure:
 
 @styled
 def plot_confidence(cube: CubeLike | Tally) -> Figure:
-    """A histogram of confidence. Where the truth is known, wrong answers are set apart."""
+    """A histogram of confidence. Where the truth is known, wrong answers are set apart.
+
+    Parameters
+    ----------
+    cube
+        A classification or clustering, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that pyplot does not hold, to save or to show in a notebook.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.plot_confidence(cube).savefig("plot.png")
+    """
     others, wrong = as_tally(cube).confidence
     axes: Any = new_figure(2.8).add_subplot(xlim=(0, 1), xlabel="Confidence", ylabel="Samples")
     bars: Any = {"x": CONFIDENCE_EDGES[:-1], "width": 0.92 * CONFIDENCE_EDGES[1], "align": "edge"}
@@ -48,7 +86,26 @@ def plot_confidence(cube: CubeLike | Tally) -> Figure:
 
 @styled
 def plot_class_errors(cube: CubeLike | Tally) -> Figure:
-    """The error within each true class; of many classes, the worst."""
+    """The error within each true class; of many classes, the worst.
+
+    Parameters
+    ----------
+    cube
+        A classification or clustering with true labels, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that pyplot does not hold, to save or to show in a notebook.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.plot_class_errors(cube).savefig("plot.png")
+    """
     errors = _class_errors(as_tally(cube))
     shown = errors.loc[_foremost(errors["error"]).index]
     notes = [f"{row.error:.1f}% ({row.wrong:,} of {row.samples:,})" for row in shown.itertuples()]
@@ -59,7 +116,26 @@ def plot_class_errors(cube: CubeLike | Tally) -> Figure:
 
 @styled
 def plot_confusion(cube: CubeLike | Tally) -> Figure:
-    """The confusion matrix, shaded by share of the true class; of many classes, the worst."""
+    """The confusion matrix, shaded by share of the true class; of many classes, the worst.
+
+    Parameters
+    ----------
+    cube
+        A classification or clustering with true labels, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that pyplot does not hold, to save or to show in a notebook.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.plot_confusion(cube).savefig("plot.png")
+    """
     tally = as_tally(cube)
     errors, scored = _class_errors(tally), tally.scored
     truths = list(_foremost(errors["wrong"]).index)
