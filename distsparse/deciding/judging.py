@@ -115,9 +115,7 @@ class _Bench:
     def __init__(self, record: Record, shares: np.ndarray | None, seed: int) -> None:
         self._record, self._shares, self._seed = record, shares, seed
         classes = record.labels.class_index[record.tried]
-        able = np.flatnonzero(
-            record.labels.counts[classes] > 1
-        )  # No label predicts a class's only.
+        able = np.flatnonzero(record.labels.counts[classes] > 1)
         self.judges = np.random.default_rng(seed).permutation(able)[:_MOST_JUDGES]
         self.classes = classes[self.judges]
         # A graph needs the linear companion far from the labels, whatever its record near them.
