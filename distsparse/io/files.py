@@ -42,7 +42,7 @@ def open_file(location: str) -> IO[bytes]:
 def digest_of(location: str) -> str:
     """The SHA-256 of a file's bytes."""
     with _open_as_stored(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _open_as_stored(location: str) -> IO[bytes]:

@@ -15,8 +15,10 @@ from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime import coordinator
 from distsparse.jobs.runtime.lease import latest_attempt
 from distsparse.stores import locations, outages
+from distsparse.stores.patient import PatientFileSystem
 from tests.jobs.runtime.conftest import background, job, script  # noqa: F401
 from tests.jobs.squares import errors, pid_of_round, wait_until
+from tests.stores.web_server import serving
 
 boto = pytest.importorskip("botocore.exceptions")
 
@@ -120,6 +122,22 @@ def test_what_will_not_pass_is_not_retried(error, raised):
     with pytest.raises(raised):
         outages.retrying("memory://a", request)
     assert tries == [1]
+
+
+def test_s3s_own_errors_are_outages(tmp_path, monkeypatch):
+    s3fs = pytest.importorskip("s3fs")
+    monkeypatch.setenv("DISTSPARSE_TIMEOUT", "0")
+    with serving(tmp_path) as server:
+        server.failures = 100
+        once = {"retries": {"total_max_attempts": 1}}
+        files = s3fs.S3FileSystem(
+            anon=True, endpoint_url=f"http://{server.host}", config_kwargs=once
+        )
+        files.retries = 1
+        with pytest.raises(StoreOutage, match="Internal Server Error"):
+            PatientFileSystem(files, "s3://bucket").cat_file("bucket/a")
+    with pytest.raises(StoreOutage, match="Could not connect"):
+        PatientFileSystem(files, "s3://bucket").cat_file("bucket/a")
 
 
 def test_an_outage_that_a_library_renames_is_not_the_inputs():

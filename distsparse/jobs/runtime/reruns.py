@@ -84,8 +84,9 @@ def _respelt(job: Job, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
         name: tuple(value) if isinstance(value, list) else value
         for name, value in parameters.items()
     }
-    own = {name: given.pop(name) for name in fields & given.keys()}
+    own: dict[str, Any] = {name: given.pop(name) for name in fields & given.keys()}
+    own["settings"] = given
     try:
-        return as_stored(dataclasses.replace(job, **own | {"settings": given}).parameters())
+        return as_stored(dataclasses.replace(job, **own).parameters())
     except InputError:
         return parameters

@@ -6,8 +6,11 @@ import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -127,6 +130,18 @@ def test_a_lazy_input_is_known_by_its_values_and_its_files(job, tmp_path, load):
     zarr.open_group(store, mode="r+")["data"][3] = 2
     with pytest.raises(InputError, match="changed input"):
         run_job(replace(job, source=load(store), rounds=1))
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_table_is_known_by_every_value_of_its_vectors(is_lazy):
+    def fingerprint(middle):
+        table = pd.DataFrame({"vector": [np.insert(np.zeros(2000), 1000, middle)], "label": "a"})
+        if is_lazy:
+            with dask.config.set({"dataframe.convert-string": False}):
+                table = dd.from_pandas(table)
+        return fingerprints.fingerprint(table)
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
 
 
 def test_an_array_that_is_changed_mid_job_gives_no_result(job, script, background):

@@ -6,13 +6,15 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
-from distsparse import InputError, job_status, open_cube
+from distsparse import InputError, classify, job_status, load_model, open_cube
+from distsparse.cli.app import main
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.lease import latest_attempt
-from distsparse.stores import groups, locations, replacement
+from distsparse.stores import cubes, groups, locations, replacement
 from tests.jobs.squares import errors
 
 
@@ -132,3 +134,25 @@ def test_nothing_that_the_job_reads_is_replaced(job):
     for reader in (with_labels, replace(job, source=xr.open_zarr(job.output))):
         with pytest.raises(InputError, match="overlaps the input"):
             run_job(reader, overwrite=True)
+
+
+def test_models_are_replaced_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = np.random.default_rng(0).random((8, 3, 3))
+    for name, n_classes in {"two.npz": 2, "four.npz": 4}.items():
+        np.savez(name, images=images, labels=np.arange(8) % n_classes)
+        assert main(["fit", name, "-o", "model.zarr", "--penalty", "0.1", "--overwrite"]) == 0
+        assert len(load_model("model.zarr").classes_) == n_classes
+
+    def kept_classes():
+        return len(load_model(cubes.model_location("out.zarr")).classes_)
+
+    classify("two.npz", images, "out.zarr", occlusion=True)
+    with monkeypatch.context() as patch:
+        patch.delattr(cubes.Cube, "write")
+        with pytest.raises(AttributeError):
+            classify("four.npz", images, "out.zarr", occlusion=True, overwrite=True)
+    assert kept_classes() == 2
+    classify("four.npz", images, "out.zarr", occlusion=True, overwrite=True)
+    assert kept_classes() == 4
+    assert len(list(Path("out.zarr/job").glob("work-*"))) == 1
