@@ -15,8 +15,9 @@ from distsparse.errors import InputError
 from distsparse.io import formats
 from distsparse.io.contents import Contents, Request
 from distsparse.io.datasets import as_dataset
-from distsparse.io.edges import EdgePart, Edges, VertexIndex, edge_parts, is_graph, matrix_edges
 from distsparse.io.files import open_file
+from distsparse.io.formats import edge_lists
+from distsparse.io.formats.edge_lists import EdgePart, Edges, VertexIndex, is_graph
 from distsparse.io.labels import as_texts
 from distsparse.io.names import counted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -84,9 +85,10 @@ def open_graph(
     """The graph on the samples of `dataset` that a file, a folder of parts or a matrix gives."""
     ids = ids_of(dataset)
     if not isinstance(source, str | os.PathLike):
-        return _placed(matrix_edges(source, "The given graph"), [], ids, "The given graph")
+        place = "The given graph"
+        return _placed(edge_lists.matrix_edges(source, place), [], ids, place)
     place = locations.absolute(source)
-    first, *rest = edge_parts(place)
+    first, *rest = edge_lists.edge_parts(place)
     edges = first.read_names()
     if not edges.are_positions and _counts_from_one(edges, ids):
         logger.info(f"{place} numbers its vertices from 1")
@@ -137,14 +139,3 @@ def _counts_from_one(edges: Edges, ids: np.ndarray) -> bool:
     ends = np.concatenate([edges.sources, edges.targets])
     are_row_numbers = ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
     return are_row_numbers and ends.dtype != object and 0 < ends.min() <= ends.max() == len(ids)
-
-
-def read_graph(source: locations.Location, ids: np.ndarray) -> sparse.csr_array:
-    return open_graph(source, xr.Dataset(coords={"sample": ids})).adjacency()
-
-
-def open_graph_dataset(
-    source: locations.Location, options: ReadOptions, *, quiet: bool = False
-) -> tuple[xr.Dataset, sparse.csr_array]:
-    dataset, graph = open_vertices(source, options, quiet=quiet)
-    return dataset, graph.adjacency()

@@ -32,7 +32,7 @@ from distsparse.samples.rows import stack
 from distsparse.stores import locations
 
 _EDGE_SUFFIXES = (".edges", ".edgelist", ".el")
-_TEXT_SUFFIXES = (*_EDGE_SUFFIXES, ".csv", ".tsv", ".txt")
+_PART_SUFFIXES = (*_EDGE_SUFFIXES, ".csv", ".tsv", ".txt", ".part", ".npy")
 _END_NAMES = (
     *(("source", "target"), ("src", "dst"), ("from", "to"), ("u", "v"), ("i", "j")),
     *(("row", "col"), ("node1", "node2"), ("fromnodeid", "tonodeid"), ("id1", "id2")),
@@ -130,7 +130,7 @@ def edge_parts(source: locations.Location) -> list[EdgePart]:
     files, path = locations.filesystem(location)
     if not files.isdir(path):
         return [EdgePart(location)]
-    names = [name for name in list_files(location) if suffix_of(name) in (*_TEXT_SUFFIXES, ".npy")]
+    names = [name for name in list_files(location) if suffix_of(name) in _PART_SUFFIXES]
     names = [name for name in names if not name.lower().startswith("readme")]
     if not names:
         raise InputError(f"{location} has no edge lists.")
