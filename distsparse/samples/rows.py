@@ -1,5 +1,6 @@
 """Arrays of samples that are read a block of rows at a time."""
 
+import copy
 import math
 import tempfile
 import threading
@@ -125,12 +126,23 @@ def read_csr_rows(arrays: Sequence[Samples], start: int, stop: int, n_columns: i
 
     values, indices, pointers = arrays
     bounds = np.asarray(pointers[start : stop + 1], np.int64)
+    if bounds[0] < 0:
+        raise ValueError("a row pointer is negative")
     stored = slice(int(bounds[0]), int(bounds[-1]))
     # SciPy gives the indices the pointers' type, so narrow pointers save a third of the memory.
     bounds = (bounds - bounds[0]).astype(np.int32 if np.ptp(bounds) < 2**31 else np.int64)
     block = csr_array((values[stored], indices[stored], bounds), shape=(stop - start, n_columns))
-    block.check_format(full_check=True)  # An index out of range would corrupt memory.
+    check_indices(block)
     return block
+
+
+def check_indices(matrix: Block) -> None:
+    """Raise ValueError at a compressed sparse matrix whose use would corrupt memory."""
+    if hasattr(matrix, "indptr"):
+        # SciPy looks at the pointers' order only if the last one is positive.
+        if matrix.indptr[-1] < 0 or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+            raise ValueError("its pointers must not decrease")
+        copy.copy(matrix).check_format(full_check=True)  # It rebinds the arrays that it checks.
 
 
 def as_rows(array: Samples) -> Rows:

@@ -10,7 +10,7 @@ from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.formats.containers import SparseRows, samples_first
 from distsparse.io.formats.hdf5 import Hdf5Rows, open_hdf5, stored_array
 from distsparse.io.labels import as_texts, choose_label, find_named
-from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.limits import check_shape, check_sparse_shape, check_unpacked
 from distsparse.io.names import listed, quoted
 from distsparse.samples.rows import read_csr_rows
 
@@ -68,6 +68,7 @@ def _open_matrix(root: h5py.File, key: str, location: str) -> Data:
     n_rows, n_columns = map(int, matrix.attrs["shape"])
     check_shape(location, (n_rows, n_columns))
     parts = [stored_array(matrix, part, location) for part in _SPARSE_PARTS]
+    check_sparse_shape(location, (n_rows, n_columns), parts[0].size)
     if matrix.attrs["encoding-type"] == "csr_matrix":
         keys = [f"{key}/{part}" for part in _SPARSE_PARTS]
         return SparseRows(partial(open_hdf5, location), keys, (n_rows, n_columns))

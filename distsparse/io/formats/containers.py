@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.labels import as_texts, choose_label, find_named
-from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.limits import check_shape, check_sparse_shape, check_unpacked
 from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
-from distsparse.samples.rows import Rows, read_csr_rows, sparse_rows_per_block
+from distsparse.samples.rows import Rows, check_indices, read_csr_rows, sparse_rows_per_block
 from distsparse.samples.types import Block
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 Group = Any  # Of h5py or zarr, which agree in what is used here but share no type.
 Opener = Callable[[], AbstractContextManager[Group]]
@@ -181,3 +184,13 @@ def samples_first(array: Block, samples_last: bool) -> Block:
         return csr_array(array.T if samples_last else array)
     array = np.moveaxis(array, -1, 0) if samples_last else array
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def checked_sparse(matrix: "sparray", place: str) -> Block:
+    """The matrix, once it is known to be safe to convert and to index."""
+    check_sparse_shape(place, matrix.shape, matrix.nnz)
+    try:
+        check_indices(matrix)
+    except ValueError as error:
+        raise InputError(f"{place} is a damaged sparse matrix: {error}. Write it again.") from error
+    return matrix

@@ -17,10 +17,10 @@ from distsparse.io import formats
 from distsparse.io.contents import Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.formats import sparse_text
+from distsparse.io.formats.containers import checked_sparse
 from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
 from distsparse.io.formats.tabular import parquet
 from distsparse.io.labels import as_texts
-from distsparse.io.limits import check_shape
 from distsparse.io.names import counted, letters_of, listed, quoted
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body
@@ -145,7 +145,7 @@ def is_graph(source: object) -> bool:
     name = formats.format_of(location)
     with reading(location, name):
         if name == "MatrixMarket":
-            return len(set(sparse_text.matrix_market_shape(location))) == 1
+            return len(set(sparse_text.matrix_market_header(location)[:2])) == 1
         if name == "npz":
             with open_file(location) as file, zipfile.ZipFile(file) as archive:
                 arrays = Archive(archive, location)
@@ -159,10 +159,11 @@ def is_graph(source: object) -> bool:
 
 
 def matrix_edges(matrix: np.ndarray | scipy.sparse.sparray, place: str) -> Edges:
-    entries = scipy.sparse.coo_array(matrix)
+    entries = scipy.sparse.coo_array(
+        checked_sparse(matrix, place) if hasattr(matrix, "nnz") else matrix
+    )
     if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
         raise InputError(f"{place} has the shape {entries.shape}; an adjacency matrix is square.")
-    check_shape(place, entries.shape[:1])
     return Edges(entries.row, entries.col, entries.data.astype(float), True, entries.shape[0])
 
 

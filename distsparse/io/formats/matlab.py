@@ -4,8 +4,13 @@ import numpy as np
 
 from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import open_file
-from distsparse.io.formats.containers import Container, read_container, samples_first
-from distsparse.io.limits import check_unpacked
+from distsparse.io.formats.containers import (
+    Container,
+    checked_sparse,
+    read_container,
+    samples_first,
+)
+from distsparse.io.limits import check_sparse_shape, check_unpacked
 from distsparse.io.names import quoted
 from distsparse.samples.rows import read_csr_rows
 from distsparse.samples.types import Block
@@ -37,7 +42,7 @@ def _read_classic(request: Request) -> Contents:
                 check_unpacked(f"{request.location}, array {quoted(name)},", shape, dtype)
             values = loadmat(file, variable_names=[name])[name]
             if kind == "sparse":
-                values.tocsc().check_format(full_check=True)
+                return checked_sparse(values, request.location)
             if kind == "cell":
                 cells = [cell.item() if cell.size == 1 else "" for cell in values.flat]
                 return np.array(cells, dtype=object)
@@ -81,6 +86,7 @@ def _read_hdf5(request: Request) -> Contents:
             if isinstance(root[name], h5py.Group):
                 parts = [stored_array(root[name], part, location) for part in ("data", "ir", "jc")]
                 check_unpacked(location, parts[0].shape, np.complex128)
+                check_sparse_shape(location, shapes[name], parts[0].size)
                 n_rows, n_columns = shapes[name]
                 return samples_first(read_csr_rows(parts, 0, n_columns, n_rows), not samples_last)
             axes = np.roll(np.arange(len(shapes[name]))[::-1], int(samples_last))

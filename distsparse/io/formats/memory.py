@@ -8,7 +8,12 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Data, Request
-from distsparse.io.formats.containers import Container, read_container, samples_first
+from distsparse.io.formats.containers import (
+    Container,
+    checked_sparse,
+    read_container,
+    samples_first,
+)
 from distsparse.io.labels import as_texts
 from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows, rows_per_block
 
@@ -19,7 +24,8 @@ def read_object(source: object, request: Request) -> Contents:
 
         return read_frame(source, request)
     if hasattr(source, "nnz"):
-        return Contents("array", samples_first(source, request.options.samples_in == "columns"))
+        matrix = checked_sparse(source, request.location)
+        return Contents("array", samples_first(matrix, request.options.samples_in == "columns"))
     if not isinstance(source, xr.Dataset | xr.DataArray):
         if not hasattr(source, "shape"):
             raise InputError(

@@ -13,7 +13,12 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.files import compression_of, open_file, reading
 from distsparse.io.formats import idx_labels_beside
-from distsparse.io.formats.containers import Container, read_container, samples_first
+from distsparse.io.formats.containers import (
+    Container,
+    checked_sparse,
+    read_container,
+    samples_first,
+)
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import quoted
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, rows_per_block
@@ -128,10 +133,7 @@ class Archive:
             with self.archive.open(f"{name}.npy") as member:
                 self.header(name, member)
         with open_file(self.location) as file:
-            matrix = load_npz(file)
-        if hasattr(matrix, "check_format"):
-            matrix.check_format(full_check=True)  # An index out of range would corrupt memory.
-        return matrix
+            return checked_sparse(load_npz(file), self.location)
 
 
 def _open_samples(request: Request, read_header: Callable[[IO[bytes]], Header]) -> Data:

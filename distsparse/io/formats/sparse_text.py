@@ -1,6 +1,8 @@
 """Sparse matrices written as text: libsvm and MatrixMarket."""
 
 import io
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import scipy.io
@@ -10,8 +12,24 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file
 from distsparse.io.formats.containers import samples_first
-from distsparse.io.limits import check_shape, check_unpacked
+from distsparse.io.limits import (
+    check_shape,
+    check_sparse_shape,
+    check_unpacked,
+    lines_of,
+    rest_of_line,
+)
 from distsparse.io.names import counted, quoted
+
+
+class _Lines:
+    """A file as scikit-learn's reader uses it, with a limit on the length of a line."""
+
+    def __init__(self, file: IO[bytes], place: str) -> None:
+        self.read, self._lines = file.read, lines_of(file, place)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._lines
 
 
 def read_libsvm(request: Request) -> Contents:
@@ -20,7 +38,9 @@ def read_libsvm(request: Request) -> Contents:
     location, like = request.location, request.like
     try:
         with open_file(location) as file:
-            matrix, labels = load_svmlight_file(file, zero_based=True)
+            matrix, labels = load_svmlight_file(_Lines(file, location), zero_based=True)
+    except InputError:
+        raise
     except (ValueError, OverflowError) as error:
         number, line = _first_bad_line(location)
         raise InputError(
@@ -50,7 +70,7 @@ def _first_bad_line(location: str) -> tuple[int, bytes]:
     from sklearn.datasets import load_svmlight_file
 
     with open_file(location) as file:
-        lines, number = file.readlines(), 1
+        lines, number = list(lines_of(file, location)), 1
     while half := len(lines) // 2:
         try:
             load_svmlight_file(io.BytesIO(b"".join(lines[:half])), zero_based=True)
@@ -60,22 +80,26 @@ def _first_bad_line(location: str) -> tuple[int, bytes]:
     return number, lines[0]
 
 
-def matrix_market_shape(location: str) -> tuple[int, int]:
+def matrix_market_header(location: str) -> tuple[int, int, int]:
+    """The declared numbers of rows, columns and entries."""
     with open_file(location) as file:
-        lines = [file.readline()]
+        lines = [rest_of_line(file, location)]
         while lines[-1] and not lines[-1].partition(b"%")[0].strip():
-            lines.append(file.readline())
+            lines.append(rest_of_line(file, location))
     n_rows, n_columns, n_entries, *_ = scipy.io.mminfo(io.BytesIO(b"".join(lines)))
-    check_shape(location, (max(n_rows, n_columns),))
+    check_sparse_shape(location, (n_rows, n_columns), n_entries)
     check_unpacked(location, (n_entries, 2), np.float64)
-    return n_rows, n_columns
+    return n_rows, n_columns, n_entries
 
 
 def load_matrix_market(location: str) -> np.ndarray | scipy.sparse.coo_matrix:
-    matrix_market_shape(location)
-    # The parser's threads may read on after an error, so they get a buffer that is never closed.
+    *_, n_entries = matrix_market_header(location)
     with open_file(location) as file:
-        return scipy.io.mmread(io.BytesIO(file.read()))
+        content = file.read()
+    if n_entries > 2 * len(content):
+        raise InputError(f"{location} is cut short: it declares {n_entries:,} entries.")
+    # The parser's threads may read on after an error, so they get a buffer that is never closed.
+    return scipy.io.mmread(io.BytesIO(content))
 
 
 def read_matrix_market(request: Request) -> Contents:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from distsparse.errors import InputError
 from distsparse.io.files import open_file
-from distsparse.io.limits import MAX_LINE_BYTES
+from distsparse.io.limits import MAX_SAMPLE_VALUES, check_shape, rest_of_line
 from distsparse.io.tables.cells import Cell, Row, is_number
 
 if TYPE_CHECKING:
@@ -74,12 +74,18 @@ class TextSheet:
         # Room for the rest of a line saves copying the chunk, which took a tenth of the time.
         chunk = bytearray(CHUNK_BYTES + CHUNK_BYTES // 16)
         n_read = file.readinto(memoryview(chunk)[:CHUNK_BYTES])
-        chunk[n_read:] = self._rest_of_line(file)
+        n_in_line = n_read - chunk.rfind(b"\n", 0, n_read) - 1
+        chunk[n_read:] = rest_of_line(file, self.location, n_in_line)
+        if len(chunk) > MAX_SAMPLE_VALUES and chunk.count(b"\r") < 2:
+            # Splitting a line takes many times its size, so its cells are counted first.
+            n_gaps = chunk.count(b" ") - 2 * chunk.count(b"  ")
+            n_cells = max(n_gaps, *(chunk.count(mark) for mark in b",;|\t"))
+            check_shape(self.location, (1, n_cells))
         # A quoted cell may hold line breaks. A stray quote is given up on after a while.
         n_quotes = chunk.count(b'"') if b'"' in chunk else 0
         for _ in range(_LINES_IN_A_CELL):
             if n_quotes % 2:
-                chunk += (line := self._rest_of_line(file))
+                chunk += (line := rest_of_line(file, self.location))
                 n_quotes += line.count(b'"')
         return chunk
 
@@ -121,12 +127,6 @@ class TextSheet:
                     f"{self.location}, line {number:,}, is not UTF-8 like the lines before it. "
                     "Save the file as UTF-8."
                 ) from error
-
-    def _rest_of_line(self, file: IO[bytes]) -> bytes:
-        rest = file.readline(MAX_LINE_BYTES)
-        if len(rest) >= MAX_LINE_BYTES:
-            raise InputError(f"{self.location} has a line over {MAX_LINE_BYTES // 2**20} MiB long.")
-        return rest
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -57,10 +58,12 @@ def row_groups(location: str) -> list[RowGroup]:
         folders = part.removeprefix(location).split("/")[:-1]
         pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
         keys = tuple((key, unquote(value)) for key, value in pairs if key not in own)
-        sizes = (metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
-        groups += [RowGroup(part, index, size, keys) for index, size in enumerate(sizes) if size]
+        for index in range(metadata.num_row_groups):
+            group = metadata.row_group(index)
+            n_bytes = max(group.total_byte_size, 8 * group.num_rows * len(own))
+            check_unpacked(f"A row group of {part}", (n_bytes,), np.uint8)
+            groups += [RowGroup(part, index, group.num_rows, keys)] * (group.num_rows > 0)
     check_shape(location, (sum(group.n_rows for group in groups),))
-    check_unpacked(f"A row group of {location}", (max(g.n_rows for g in groups), len(names)), float)
     return groups
 
 
