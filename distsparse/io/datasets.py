@@ -131,7 +131,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
     }
     dataset = xr.Dataset(variables, coordinates, attributes)
     if not quiet and logger.isEnabledFor(logging.INFO):
-        logger.info(_summary(dataset, contents.class_sizes))
+        logger.info(_summary(dataset, contents.class_sizes, request.role))
     return dataset
 
 
@@ -157,15 +157,15 @@ def layout(dataset: xr.Dataset) -> Layout:
     )
 
 
-def _summary(dataset: xr.Dataset, class_sizes: dict[object, int]) -> str:
+def _summary(dataset: xr.Dataset, class_sizes: dict[object, int], role: Role) -> str:
     """What was understood: samples, features, the id and label columns, and the classes."""
     attributes, (n_samples, *shape) = dataset.attrs, dataset["data"].shape
     facts = [counted(n_samples, "sample")]
     if 0 not in shape:
         facts[0] += f" of {describe_shape(shape)}{', sparse' if is_sparse(dataset) else ''}"
-    for role in ("id", "label"):
-        if name := attributes.get(f"{role}_column"):
-            facts.append(f"{role}s in {f'column {name}' if name.isdecimal() else quoted(name)}")
+    for kind in ("id", "label"):
+        if name := attributes.get(f"{kind}_column"):
+            facts.append(f"{kind}s in {f'column {name}' if name.isdecimal() else quoted(name)}")
     lines = [f"Read {attributes['source']} ({attributes['format']}): {'; '.join(facts)}"]
     labels, labeled = labels_of(dataset)
     if labels is None:
@@ -177,6 +177,7 @@ def _summary(dataset: xr.Dataset, class_sizes: dict[object, int]) -> str:
         ]
         shown += ["..."] * (len(class_sizes) > _CLASSES_SHOWN)
         unlabeled = "" if labeled.all() else f"; {(~labeled).sum():,} unlabelled"
+        unlabeled += ", which are left out of training" * (role == "train" and not labeled.all())
         lines.append(f"{counted(len(class_sizes), 'class')}: {', '.join(shown)}{unlabeled}")
     return "\n  ".join([*lines, *attributes.get("notes", ())])
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.limits import MAX_CLASSES, MAX_TEXT_LENGTH
 from distsparse.io.names import (
+    FORMULA_ERRORS,
     find_name,
     folded,
     listed,
@@ -20,9 +21,10 @@ from distsparse.io.names import (
 )
 
 _MARKS_OF_NO_LABEL = {
-    *("-1", "?", "-", "unknown", "unlabeled", "unlabelled", "unassigned", "missing"),
-    *("na", "n/a", "#n/a", "nan", "none", "null"),
+    *("?", "unknown", "unlabeled", "unlabelled", "unassigned", "unclassified", "missing", "tbd"),
+    *("na", "n/a", "#n/a", "<na>", "nan", "none", "null"),
 }
+_NEARLY_ALL = 0.9
 # "007" is a code, not the number 7.
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][+-]?[0-9]{1,2})?")
 
@@ -116,8 +118,8 @@ def settle_labels(contents: Contents, request: Request) -> None:
         contents.labels = contents.labeled = None
         return
     classes = list(contents.class_sizes)
-    if request.role == "cluster" and request.options.unlabeled is None and contents.labeled.all():
-        _refuse_marks_of_no_label(classes, place)
+    if request.role in ("train", "cluster") or (request.role == "data" and request.like):
+        _refuse_marks_of_no_label(contents.class_sizes, len(contents.labels), request, place)
     if request.role in ("train", "cluster") and len(classes) == 1:
         raise InputError(
             f"{place} has labels from one class only, {quoted(classes[0])}. At least two "
@@ -189,14 +191,43 @@ def _is_fraction(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not float(text).is_integer()
 
 
-def _refuse_marks_of_no_label(classes: list[object], place: str) -> None:
-    for name in map(as_text, classes):
-        if folded(name) in _MARKS_OF_NO_LABEL:
-            raise InputError(
-                f"{place} has no empty label, but has the class {quoted(name)}. If that marks "
-                f"the unlabelled samples, give `unlabeled={quoted(name)}`. If it is a class like "
-                "the others, give `unlabeled='none'`."
-            )
+def _refuse_marks_of_no_label(
+    class_sizes: dict[object, int], n_samples: int, request: Request, place: str
+) -> None:
+    """Ask before a job learns a class that may stand for the samples that have none."""
+    sizes, mark = (
+        {as_text(name): size for name, size in class_sizes.items()},
+        request.options.unlabeled,
+    )
+    if mark != "none" and (errors := [name for name in sizes if folded(name) in FORMULA_ERRORS]):
+        raise InputError(
+            f"{place} has the label {quoted(errors[0])}, which is a formula's error. Mend those "
+            f"cells, or give `unlabeled={quoted(errors[0])}`."
+        )
+    for name in _doubtful_classes(sizes, n_samples) if mark is None else ():
+        raise InputError(
+            f"{place} has the label {quoted(name)} on {sizes[name]:,} of {n_samples:,} samples. If "
+            f"it marks those without a label, give `unlabeled={quoted(name)}`. If it is a class "
+            "like the others, give `unlabeled='none'`."
+        )
+
+
+def _doubtful_classes(sizes: dict[str, int], n_samples: int) -> Iterator[str]:
+    yield from (name for name in sizes if folded(name) in _MARKS_OF_NO_LABEL)
+    if "-" in sizes and "+" not in sizes:
+        yield "-"
+    numbers = {float(name): name for name in sizes if _NUMBER.fullmatch(name)}
+    if [number for number in numbers if number < 0] == [-1] and (len(sizes), 1 in numbers) != (
+        2,
+        True,
+    ):
+        yield numbers[-1]
+    # Of two classes, either may be rare.
+    for number, name in numbers.items() if len(sizes) > 2 else ():
+        # Maps and forms are filled with 0, or with a number far from the classes', such as 255.
+        is_filler = number <= 0 or not {number - 1, number + 1} & numbers.keys()
+        if is_filler and sizes[name] >= _NEARLY_ALL * n_samples:
+            yield name
 
 
 def _refuse_respellings(classes: list[object], place: str) -> None:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+FORMULA_ERRORS = {"#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+
 _SURE_LABELS = {"label", "labels", "class", "classes", "target", "targets", "classlabel"}
 _LIKELY_LABELS = {
     *("y", "gnd", "category", "species", "diagnosis", "outcome", "group", "type", "digit"),

@@ -1,15 +1,18 @@
 """Reading the samples, labels and ids of a data set that `open_dataset` has opened."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io.names import listed
+from distsparse.io.names import counted, listed
 from distsparse.io.options import ReadOptions
 from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows
 from distsparse.samples.types import Block
+
+logger = logging.getLogger(__name__)
 
 
 def rows_source(dataset: xr.Dataset) -> Rows:
@@ -84,7 +87,14 @@ def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
     if options.on_invalid == "refuse":
         refuse_invalid(dataset)
     elif source.dtype.kind == "f":
-        return labeled & ~np.concatenate([invalid_rows(block) for block in source.blocks()])
+        invalid = labeled & np.concatenate([invalid_rows(block) for block in source.blocks()])
+        if invalid.any():
+            logger.warning(
+                f"Left out of training, for missing or infinite values: "
+                f"{counted(invalid.sum(), 'sample')} of {dataset.attrs['source']} "
+                f"({listed(ids_of(dataset)[invalid])})"
+            )
+        return labeled & ~invalid
     return labeled
 
 

@@ -23,7 +23,7 @@ from tests.io.opening import ids, labels, opened, refusal, values
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 6)) * (RANDOM.random((40, 6)) < 0.7)
-Y = np.tile([7, -1, 3, 3], 10)
+Y = np.tile([7, -2, 3, 3], 10)
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(label=Y)
 
 
@@ -77,7 +77,7 @@ def parquet_parts(path):
 def arff(path):
     header = "".join(f"@attribute {name} real\n" for name in "abcdef")
     body = FRAME.to_csv(index=False, header=False)
-    path.write_text(f"% remark\n@relation r\n{header}@attribute kind {{7,-1,3}}\n@data\n{body}")
+    path.write_text(f"% remark\n@relation r\n{header}@attribute kind {{7,-2,3}}\n@data\n{body}")
 
 
 def xarray_store(path):
@@ -235,7 +235,7 @@ def test_libsvm_queries_take_the_training_width(tmp_path):
 def test_anndata_keeps_names_and_missing_categories(tmp_path):
     anndata(tmp_path / "a.h5ad", codes=[0, 1, -1, -1] * 10)
     dataset = opened(tmp_path / "a.h5ad", "cluster")
-    assert labels(dataset) == [-1, 3, None, None] * 10
+    assert labels(dataset) == [-2, 3, None, None] * 10
     assert ids(dataset)[:2] == ["cell0", "cell1"]
     assert is_sparse(dataset.isel(sample=[3, 1]))
 

@@ -99,7 +99,7 @@ OVERSIZED = {
     "a.idx": (lambda path: path.write_bytes(struct.pack(">4I", 0x803, 2**31, 28, 28)), "cut short"),
     "huge.png": (lambda path: png(path, 50_000), "more pixels than the limit"),
     "large.png": (lambda path: png(path, 12_000), "more pixels than the limit"),
-    "photo.png": (lambda path: png(path, 5_000), "`resize"),
+    "photo.png": (lambda path: png(path, 5_000), "--resize"),
     "a.h5": (hdf5, "holds no values"),
     "a.xlsx": (workbook, "the limit"),
     "wide.svm": (lambda path: path.write_text("1 2000000000:1\n"), "the limit"),

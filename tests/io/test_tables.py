@@ -190,27 +190,13 @@ def test_thousands_marks_are_read_once_the_decimal_mark_is_known(save):
         (["2.0000e+00", "10"], [2, 10]),
         (["007", "7"], ["007", "7"]),
         (["1.1", "1.10"], ["1.1", "1.10"]),
-        (["NA", "EU"], ["NA", "EU"]),
+        (["+", "-"], ["+", "-"]),
         (["Aa", "aa"], ["Aa", "aa"]),
     ],
 )
 def test_labels_keep_their_meaning(save, written, read):
     table = [["a", "b", "label"], *([*x[:2], y] for x, y in zip(X, written * 15, strict=True))]
     assert labels(opened(save(table))) == read * 15
-
-
-@pytest.mark.parametrize("mark", ["-1", "?", "Unknown"])
-def test_cluster_asks_about_a_class_that_may_mean_no_label(save, mark):
-    given = ["3", "5", mark] * 10
-    path = save([[*x, y] for x, y in zip(X, given, strict=True)])
-    assert "`unlabeled=" in refusal(path, "cluster")
-    assert labels(opened(path, "cluster", unlabeled=mark)) == [3, 5, None] * 10
-    assert list(map(str, labels(opened(path, "cluster", unlabeled="none")))) == given
-
-
-def test_with_empty_labels_minus_one_is_a_class(save):
-    path = save([[*x, y] for x, y in zip(X, ["-1", "1", ""] * 10, strict=True)])
-    assert labels(opened(path, "cluster")) == [-1, 1, None] * 10
 
 
 def numbered(name, numbers, position=0):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from distsparse.io.names import FORMULA_ERRORS
+
 # Text, or a number from a format that has types.
 Cell = Any
 
@@ -32,6 +34,7 @@ class Row(NamedTuple):
 
 _WORDS = {
     **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."), math.nan),
+    **dict.fromkeys(FORMULA_ERRORS, math.nan),
     "true": 1.0,
     "false": 0.0,
 }

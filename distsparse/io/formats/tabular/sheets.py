@@ -57,13 +57,13 @@ def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
             f"{request.location} has a table on several sheets: "
             f"{listed(sheet.name for sheet in tables)}. Choose one with `features`."
         )
-    grid = tables[0].to_python(skip_empty_area=False) if tables else []
+    grid = tables[0].to_python(skip_empty_area=False, preserve_errors=True) if tables else []
     return CellSheet([[_plain(cell) for cell in row] for row in grid])
 
 
 def _plain(cell: object) -> object:
-    """Dates, times and truth values are read as they are in a text table."""
-    return cell if type(cell) in (float, int, str) else str(cell)
+    """Dates, times, truth values and formulas' errors are read as they are in a text table."""
+    return cell if type(cell) in (float, int, str) else str(getattr(cell, "value", cell))
 
 
 def _check_declared_size(content: io.BytesIO, location: str) -> None:
