@@ -16,6 +16,9 @@ Data: TypeAlias = Block | rows.Rows  # Samples along the first axis, in memory o
 Collect: TypeAlias = Callable[[Iterable[np.ndarray]], Data]
 Role = Literal["train", "queries", "cluster", "data"]
 
+OPTIONS_FOR_ARRAYS = frozenset({"features", "label_column", "id_column"})
+OPTIONS_FOR_TABLES = OPTIONS_FOR_ARRAYS | {"ignore_columns"}
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -27,7 +30,7 @@ class Layout:
     id_column: str | None = None
     dtype: str = "float64"
     resize: str | None = None
-    first_index: int = 1  # The number of the first feature in a libsvm file.
+    first_index: int | None = None  # The number of the first feature, if it was a libsvm file.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -46,7 +49,9 @@ class Contents:
     label_column: str | None = None
     id_column: str | None = None
     first_id: int = 0
-    first_index: int = 1
+    first_index: int | None = None
+    kind: Literal["counts", "signals"] | None = None  # What the format says its samples are.
+    heeded: frozenset[str] = frozenset()  # The `OPTIONS_FOR_TABLES` that the reader has applied.
     pixel_order: Literal["rows", "columns"] = "rows"
     class_sizes: dict[object, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -6,15 +6,18 @@ it has `label(sample)` and the mask `labeled(sample)`. Named columns are the coo
 
 import logging
 import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distsparse.errors import InputError
+from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
 from distsparse.io import formats
-from distsparse.io.contents import Collect, Contents, Layout, Request, Role
+from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Collect, Contents, Layout, Request, Role
 from distsparse.io.fingerprints import fingerprint
 from distsparse.io.formats.memory import read_object
 from distsparse.io.labels import settle_labels
@@ -22,20 +25,22 @@ from distsparse.io.limits import MAX_TEXT_LENGTH, check_shape
 from distsparse.io.names import counted, quoted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.io.samples import is_sparse, labels_of
-from distsparse.io.shaping import describe_shape, shape_samples
+from distsparse.io.shaping import describe_shape, genes_in_common, shape_samples
 from distsparse.samples import rows
 from distsparse.samples.types import Samples
 from distsparse.stores import locations
 
-__all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset"]
+__all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset", "shared_layout"]
 
 logger = logging.getLogger(__name__)
+
+Source: TypeAlias = locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples
 
 _CLASSES_SHOWN = 12
 
 
 def open_dataset(
-    source: locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples,
+    source: Source,
     options: ReadOptions = DEFAULT_OPTIONS,
     *,
     role: Role = "data",
@@ -97,10 +102,11 @@ def open_dataset(
 def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> xr.Dataset:
     """Check what a reader found, settle its labels and shape, and wrap it for xarray."""
     _check_contents(contents, request)
+    _refuse_idle_options(contents, request)
     if request.label_file:
         from distsparse.io.formats.label_files import join_labels
 
-        join_labels(contents, request.label_file, request.location)
+        join_labels(contents, request.label_file, request)
     settle_labels(contents, request)
     shape_samples(contents, request)
 
@@ -118,12 +124,13 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
     if contents.feature_names is not None and data.shape[1:] == contents.feature_names.shape:
         coordinates["feature"] = contents.feature_names
     attributes = {
-        "source": request.location,
+        "source": without_secrets(request.location),
         "format": contents.format,
         "label_column": contents.label_column,
         "id_column": contents.id_column,
         "resize": request.options.resize,
         "first_index": contents.first_index,
+        "kind": contents.kind,
         "notes": contents.notes,
         "block_rows": source.block_rows,
         "shared": source.shared,
@@ -153,8 +160,26 @@ def layout(dataset: xr.Dataset) -> Layout:
         id_column=dataset.attrs.get("id_column"),
         dtype=dataset["data"].dtype.name,
         resize=dataset.attrs.get("resize"),
-        first_index=dataset.attrs.get("first_index", 1),
+        first_index=dataset.attrs.get("first_index"),
     )
+
+
+def shared_layout(training: xr.Dataset, others: Iterable[Source], options: ReadOptions) -> Layout:
+    """The layout of `training` but, for counts, with only the genes that all `others` have too.
+
+    To fit on those genes, open the training data again `like` it.
+    """
+    whole = layout(training)
+    if training.attrs["kind"] != "counts" or not (genes := whole.feature_names):
+        return whole
+    unlabelled = replace(options, labels=None, label_column="none")
+    for source in others:
+        other = open_dataset(source, unlabelled, role="queries", quiet=True)
+        if names := layout(other).feature_names:
+            genes = genes_in_common(names, genes, other.attrs["source"])
+    if len(genes) < whole.shape[0]:
+        logger.info(f"The inputs have {len(genes):,} of the {whole.shape[0]:,} genes in common")
+    return replace(whole, shape=(len(genes),), feature_names=genes)
 
 
 def _summary(dataset: xr.Dataset, class_sizes: dict[object, int], role: Role) -> str:
@@ -180,6 +205,19 @@ def _summary(dataset: xr.Dataset, class_sizes: dict[object, int], role: Role) ->
         unlabeled += ", which are left out of training" * (role == "train" and not labeled.all())
         lines.append(f"{counted(len(class_sizes), 'class')}: {', '.join(shown)}{unlabeled}")
     return "\n  ".join([*lines, *attributes.get("notes", ())])
+
+
+def _refuse_idle_options(contents: Contents, request: Request) -> None:
+    """An option must not silently do nothing. Where there are queries, it may be meant for them."""
+    if request.role in ("train", "queries") or request.like:
+        return
+    for option in sorted(OPTIONS_FOR_ARRAYS - contents.heeded):
+        is_for_labels = request.label_file and option != "features"
+        if getattr(request.options, option) not in (None, "none") and not is_for_labels:
+            raise InputError(
+                f"{request.location} ({contents.format}) has nothing for `{option}` to choose. "
+                "Leave that option out."
+            )
 
 
 def _check_contents(contents: Contents, request: Request) -> None:

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -90,9 +91,17 @@ def open_graph(
     place = locations.absolute(source)
     first, *rest = edge_lists.edge_parts(place)
     edges = first.read_names()
-    if not edges.are_positions and _counts_from_one(edges, ids):
-        logger.info(f"{place} numbers its vertices from 1")
-        ids = ids + 1
+    is_numbered = ids.dtype.kind in "iu" and ids[0] in (0, 1) and (np.diff(ids) == 1).all()
+    if is_numbered and not edges.are_positions:
+        # The greatest number tends to come last.
+        parts = chain([edges], (part.read_names() for part in reversed(rest)))
+        start = options.numbered_from
+        if start is None:
+            start = int(ids[0]) or _first_vertex(
+                parts, len(ids), dataset.attrs.get("id_column"), place
+            )
+        ids = np.arange(len(ids)) + start
+        logger.info(f"{place} numbers its vertices from {ids[0]}")
     return _placed(edges, rest, ids, place)
 
 
@@ -104,7 +113,7 @@ def open_vertices(
     request = Request(place, options, "cluster", label_file=formats.read_label_file(options))
     if request.label_file is None:
         raise InputError(f"{place} is a graph. Give its vertices' labels with `labels`.")
-    edges, names = EdgePart(place).read_names(), None
+    edges, names = edge_lists.all_edges(place), None
     if edges.n_vertices is None:
         ends = np.concatenate([edges.sources, edges.targets])
         names = pd.unique(as_texts(ends)) if ends.dtype == object else np.unique(ends)
@@ -135,7 +144,17 @@ def _placed(
     return graph
 
 
-def _counts_from_one(edges: Edges, ids: np.ndarray) -> bool:
-    ends = np.concatenate([edges.sources, edges.targets])
-    are_row_numbers = ids.dtype.kind in "iu" and np.array_equal(ids, np.arange(len(ids)))
-    return are_row_numbers and ends.dtype != object and 0 < ends.min() <= ends.max() == len(ids)
+def _first_vertex(parts: Iterable[Edges], n_samples: int, id_column: str | None, place: str) -> int:
+    """Whether edges count samples that are numbered from 0 in that way too, or from 1."""
+    for edges in parts:
+        ends = np.concatenate([edges.sources, edges.targets])
+        if ends.dtype == object or ends.min() <= 0:
+            return 0
+        if ends.max() >= n_samples:
+            return 1
+    if id_column:
+        return 0
+    raise InputError(
+        f"{place} has no edge at 0 and none at {n_samples:,}, so it could number the samples from "
+        "0 or from 1. Give `numbered_from=0` or `numbered_from=1`."
+    )

@@ -19,6 +19,9 @@ _IDS = {
     *("row", "rowid", "rownames", "nr", "uid", "uuid", "identifier", "unnamed0", "indexlevel0"),
     *("node", "vertex", "cellid", "nulldaskindex"),
 }
+SPLIT = re.compile(
+    r"(?i)(?:^|/|^\w+=|(?<=[a-z])[-_])(train|test|val|dev)(?:ing|id|idation)?(?=[-_./]|$)"
+)
 _ID_WORD = re.compile(r"(?i:(^|[\W_])id$|^id[\W_]|(sample|patient|serial|row)[\W_]*n(o|umber)\.?$)")
 _CAMEL_CASE_ID = re.compile(r"[a-z]I[dD]$")
 
@@ -52,6 +55,18 @@ def names_ids(name: str) -> bool:
         return True
     is_id = _ID_WORD.search(name) or _CAMEL_CASE_ID.search(name)
     return bool(is_id) and not may_name_labels(name)
+
+
+def split_named(name: str | None) -> str | None:
+    """One of "train", "test", "val" and "dev", if the name is that of a split."""
+    found = SPLIT.fullmatch(name or "")
+    return found[1].lower() if found else None
+
+
+def stem_and_ending(name: str) -> tuple[str, str]:
+    """("label", "big_cat") for "label_big_cat", as one-hot columns are named."""
+    stem, *ending = re.split(r"[\W_]+|(?=\d+$)", name, maxsplit=1)
+    return stem, "".join(ending)
 
 
 def find_name(names: Sequence[str | None], wanted: str | None) -> int | None:

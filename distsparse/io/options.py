@@ -14,6 +14,7 @@ _CHOICES = {
     "samples_in": (None, "rows", "columns"),
     "decimal": (None, "point", "comma"),
     "pixel_order": (None, "rows", "columns"),
+    "numbered_from": (None, 0, 1),
     "on_invalid": ("refuse", "skip"),
 }
 
@@ -30,7 +31,7 @@ class ReadOptions:
     id_column
         The column that names the samples, given in the same way.
     ignore_columns
-        Columns to leave out, separated by commas.
+        Columns or named features to leave out, separated by commas.
     samples_in
         Whether each row or each column of a table is a sample.
     header
@@ -42,7 +43,10 @@ class ReadOptions:
     unlabeled
         The label that means "no label", such as -1. "none" says that every label is a class.
     features
-        The array, sheet or layer to read from a file that holds several.
+        The array, sheet, layer, split or column of vectors to read from an input with several.
+    numbered_from
+        Whether the row numbers in an edge list or a file of labels, and libsvm's indices, start
+        at 0 or at 1.
     image_shape
         The shape of each sample, such as 28x28, where a file stores it as a flat row.
     pixel_order
@@ -71,6 +75,7 @@ class ReadOptions:
     labels: str | None = None
     unlabeled: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     features: str | None = None
+    numbered_from: Literal[0, 1] | None = None
     image_shape: str | None = None
     pixel_order: Literal["rows", "columns"] | None = None
     resize: str | None = None
@@ -83,7 +88,7 @@ class ReadOptions:
                 object.__setattr__(self, name, spell(value))
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
-                allowed = " or ".join(choice for choice in choices if choice)
+                allowed = " or ".join(str(choice) for choice in choices if choice is not None)
                 raise InputError(f"`{name}` must be {allowed}, not {value!r}.")
         if self.resize and len(parse_shape(self.resize)) != 2:
             raise InputError(f"`resize` takes a height and a width, as in 32x32: {self.resize}.")

@@ -4,22 +4,26 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Literal
 
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
+from distsparse.io.labels import find_named
 from distsparse.io.limits import check_image_size
 from distsparse.io.names import counted, folded, listed
 from distsparse.io.options import parse_shape
 from distsparse.samples.rows import as_rows, map_rows
 from distsparse.samples.types import Block
 
+_ENOUGH_GENES = 200
+
 
 def shape_samples(contents: Contents, request: Request) -> None:
     options, like = request.options, request.like
+    if options.ignore_columns and "ignore_columns" not in contents.heeded:
+        _ignore_features(contents, request)
     if like and like.feature_names and contents.feature_names is not None:
         _match_columns(contents, like.feature_names, request.location)
     shape = contents.data.shape[1:]
@@ -48,12 +52,8 @@ def describe_shape(shape: Sequence[int]) -> str:
 
 
 def find_columns(names: Sequence[str], wanted: Sequence[str], place: str) -> list[int]:
-    """The position of each of the training data's names. Repeated names pair up in their order."""
-    spell = str if set(wanted) <= set(names) else folded
-    positions = defaultdict(list)
-    for position, name in reversed(list(enumerate(names))):
-        positions[spell(name)].append(position)
-    found = [left.pop() if (left := positions[spell(name)]) else -1 for name in wanted]
+    """The position of each of the training data's names."""
+    found = _positions(names, wanted)
     if missing := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
         raise InputError(
             f"{place} lacks columns that the training data has: {listed(missing)}. Columns are "
@@ -62,18 +62,84 @@ def find_columns(names: Sequence[str], wanted: Sequence[str], place: str) -> lis
     return found
 
 
+def genes_in_common(names: Sequence[str], wanted: Sequence[str], place: str) -> list[str]:
+    """The training data's genes that `names` has too, if they are enough to fit a model on."""
+    common = [name for name, at in zip(wanted, _positions(names, wanted), strict=True) if at >= 0]
+    if len(common) < min(_ENOUGH_GENES, len(wanted) / 2):
+        raise _few_genes(len(common), names, wanted, place)
+    return common
+
+
+def _few_genes(count: int, names: Sequence[str], wanted: Sequence[str], place: str) -> InputError:
+    return InputError(
+        f"{place} has only {count:,} of the training data's {len(wanted):,} genes. Its names "
+        f"begin with {listed(names[:3])}, and the training data's with {listed(wanted[:3])}. "
+        "Name the genes alike, or train on those that both have."
+    )
+
+
+def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """The position of each wanted name, or -1. Repeated names pair up in their order."""
+    found, unused = [-1] * len(wanted), set(range(len(names)))
+    for spell in (str, folded):
+        positions = defaultdict(list)
+        for position in sorted(unused, reverse=True) if -1 in found else ():
+            positions[spell(names[position])].append(position)
+        for index, name in enumerate(wanted):
+            if found[index] < 0 and (left := positions[spell(name)]):
+                found[index] = left.pop()
+        unused.difference_update(found)
+    return found
+
+
+def choose_features(contents: Contents, columns: np.ndarray) -> None:
+    """Keep the features at these positions. One at -1 is zero throughout."""
+    choose, sparse = partial(_columns, columns), as_rows(contents.data).sparse
+    contents.data = map_rows(contents.data, choose, columns.shape, sparse=sparse)
+    if contents.feature_names is not None:
+        contents.feature_names = contents.feature_names[columns]
+
+
+def _columns(columns: np.ndarray, block: Block) -> Block:
+    chosen = block[:, np.maximum(columns, 0)]
+    if isinstance(chosen, np.ndarray):
+        chosen[:, columns < 0] = 0
+    else:
+        chosen.data[columns[chosen.indices] < 0] = 0
+        chosen.eliminate_zeros()
+    return chosen
+
+
+def _ignore_features(contents: Contents, request: Request) -> None:
+    names = [] if contents.feature_names is None else contents.feature_names.tolist()
+    wanted = request.options.ignore_columns
+    if not names and request.role == "train":  # A name can only be meant for the queries.
+        wanted = tuple(filter(str.isdecimal, wanted))
+    found = (find_named(names, name, "ignore_columns", request, "feature") for name in wanted)
+    if ignored := {names[position] for position in found if position is not None}:
+        choose_features(contents, np.flatnonzero([name not in ignored for name in names]))
+
+
 def _match_columns(contents: Contents, wanted: Sequence[str], place: str) -> None:
     assert contents.feature_names is not None
     names = contents.feature_names.tolist()
     if names == list(wanted):
         return
-    found = find_columns(names, wanted, place)
+    # To counts, a gene that is not listed is much like one that was not seen.
+    is_counts = contents.kind == "counts" or as_rows(contents.data).sparse
+    found = np.array(_positions(names, wanted) if is_counts else find_columns(names, wanted, place))
+    if (n_common := int((found >= 0).sum())) < len(wanted) / 2:
+        raise _few_genes(n_common, names, wanted, place)
+    if n_common < len(wanted):
+        contents.notes.append(
+            f"Has {n_common:,} of the training data's {len(wanted):,} features; taken as zero: "
+            f"{listed(np.array(wanted)[found < 0])}"
+        )
     if extra := sorted(set(range(len(names))).difference(found)):
         contents.notes.append(
-            f"Left out, as the training data lacks them: {listed(names[i] for i in extra)}"
+            f"Left out, as the other input lacks them: {listed(names[i] for i in extra)}"
         )
-    choose, sparse = itemgetter((slice(None), np.array(found))), as_rows(contents.data).sparse
-    contents.data = map_rows(contents.data, choose, (len(found),), sparse=sparse)
+    choose_features(contents, found)
     contents.feature_names = np.array(wanted, dtype=object)
 
 

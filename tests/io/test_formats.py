@@ -305,6 +305,7 @@ def test_a_fingerprint_follows_the_data_and_the_labels_but_not_stray_files(tmp_p
         ("iris.arff", {}, (150, 4), 3),
         ("heart_scale", {}, (270, 13), 2),
         ("GunPoint_TRAIN.txt", {}, (50, 150), 2),
+        ("GunPoint_TRAIN.ts", {}, (50, 150), 2),
         ("../banknote.csv", {}, (1372, 4), 2),
     ],
 )
@@ -324,3 +325,60 @@ def test_the_leukemia_table_with_its_labels_shuffled(data_folder, tmp_path):
     assert labels(dataset) == truth.loc[ids(dataset), "cancer"].tolist()
     expected = pd.read_csv(table)[list(map(str, ids(dataset)))].T
     np.testing.assert_array_equal(values(dataset), expected)
+
+
+def test_a_libsvm_index_is_the_same_feature_in_both_files(tmp_path):
+    (tmp_path / "train").write_text("1 1:1 3:2\n2 2:1\n")
+    (tmp_path / "test").write_text("1 0:9 1:5\n2 2:7\n")
+    queries = opened(tmp_path / "test", "queries", opened(tmp_path / "train"))
+    assert values(queries).tolist() == [[5, 0, 0], [0, 7, 0]]
+    queries = opened(tmp_path / "test", "queries", opened(np.eye(3), "data"))
+    assert values(queries).tolist() == [[9, 5, 0], [0, 0, 7]]
+
+
+@pytest.mark.parametrize("names", [["A", "B", "C", "A"], ["cat", "lynx", "été", "cat"]])
+def test_matlab_73_labels_of_characters_are_text(tmp_path, names):
+    width = max(map(len, names))
+    with h5py.File(tmp_path / "a.mat", "w") as file:
+        file["X"] = X[:4].T
+        file["y"] = np.array([[*map(ord, name.ljust(width))] for name in names], "u2").T
+        file["y"].attrs["MATLAB_class"] = np.bytes_("char")
+    assert labels(opened(tmp_path / "a.mat")) == names
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_ts_signals(tmp_path, n_channels):
+    signals = X.reshape(40, n_channels, -1)
+    lines = [
+        ":".join([*(",".join(map(str, c)) for c in s), str(y)])
+        for s, y in zip(signals, Y, strict=True)
+    ]
+    text = (
+        "#A remark\n@problemName a\n@timeStamps false\n@classLabel true 7 -2 3\n@data\n"
+        + "\n".join(lines)
+    )
+    (tmp_path / "a.ts").write_text(text)
+    dataset = opened(tmp_path / "a.ts")
+    np.testing.assert_array_equal(values(dataset), signals.transpose(0, 2, 1).squeeze())
+    assert labels(dataset) == Y.tolist()
+    (tmp_path / "a.ts").write_text(text + "\n1:3")
+    assert "line 46, differs from the first signal" in refusal(tmp_path / "a.ts")
+
+
+@pytest.mark.parametrize("option", ["features", "label_column", "id_column", "ignore_columns"])
+def test_an_option_with_nothing_to_choose_is_refused(tmp_path, option):
+    np.save(tmp_path / "x.npy", X)
+    assert f"`{option}`" in refusal(tmp_path / "x.npy", "data", **{option: "a"})
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("a.gml", "GML format. Save it as an edge list"),
+        ("a.rds", "R's RDS"),
+        ("a.tar.gz", "Unpack"),
+    ],
+)
+def test_formats_that_are_not_read_are_named(tmp_path, name, words):
+    (tmp_path / name).write_bytes(gzip.compress(b"graph [ ]"))
+    assert words in refusal(tmp_path / name)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from distsparse import InputError, ReadOptions
 from distsparse.io.graphs import is_graph, open_graph, open_vertices
-from tests.io.opening import ids, labels, opened
+from tests.io.opening import ids, labels, opened, refusal
 
 EDGES = pd.DataFrame(
     {"source": [0, 1, 2, 3, 0], "target": [1, 2, 0, 4, 4], "weight": [1, 2.5, 3, 4, 0.5]}
@@ -108,3 +108,32 @@ def test_a_matrix_takes_labels_numbered_from_0_or_1(tmp_path, first, last):
 def test_the_karate_club(data_folder):
     graph = read_graph(data_folder / "formats/karate.mtx", 34)
     assert (graph.shape, graph.nnz, graph.sum(axis=0).max()) == ((34, 34), 156, 17)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_all_parts_count_the_samples_alike(tmp_path, first, form):
+    for number, part in enumerate((EDGES[1:2], EDGES[:1], EDGES[2:])):
+        shifted = part.assign(source=part.source + first, target=part.target + first)
+        getattr(shifted, f"to_{form}")(tmp_path / f"{number}.{form}", index=False)
+    np.testing.assert_array_equal(read_graph(tmp_path).toarray(), ADJACENCY)
+
+
+def test_edges_that_could_count_from_0_or_from_1_are_asked_about(tmp_path):
+    (tmp_path / "a.csv").write_text("source,target\n1,2\n")
+    with pytest.raises(InputError, match="`numbered_from=1`"):
+        read_graph(tmp_path / "a.csv")
+    for first in (0, 1):
+        assert read_graph(tmp_path / "a.csv", numbered_from=first)[1 - first, 2 - first] == 1
+
+
+def test_an_edge_list_is_not_clustered_as_samples(tmp_path):
+    lines = "".join(f"{i}\t{j}\n" for i in range(8) for j in range(i))
+    (tmp_path / "teams.txt").write_text("0 a\n7 b\n")
+    (tmp_path / "a.txt").write_text("# Nodes: 8 Edges: 28\n" + lines)
+    (tmp_path / "b.txt").write_text(lines)
+    assert is_graph(tmp_path / "a.txt")
+    assert not is_graph(tmp_path / "b.txt")
+    options = {"role": "cluster", "labels": tmp_path / "teams.txt"}
+    assert "could be a graph's edges" in refusal(tmp_path / "b.txt", **options)
+    assert len(ids(opened(tmp_path / "b.txt", samples_in="rows", **options))) == 28

@@ -1,9 +1,15 @@
+import pickle
+import shutil
+import struct
+import zlib
+
 import fsspec
 import numpy as np
 import pytest
 from PIL import Image
 
 from distsparse.io.formats import images
+from distsparse.io.samples import rows_source
 from tests.io.opening import ids, labels, opened, refusal, values
 
 UPRIGHT = np.kron(np.arange(6, dtype=np.uint8).reshape(2, 3) * 40, np.ones((8, 8), np.uint8))
@@ -103,7 +109,11 @@ def test_a_cut_image_is_refused_or_skipped(save, tmp_path):
 def test_a_folder_of_splits_is_not_taken_for_classes(save, tmp_path):
     save("train/cat/1.png")
     save("test/cat/1.png")
-    assert "Give one of those folders" in refusal(tmp_path)
+    save("train/dog/2.png")
+    assert labels(opened(tmp_path)) == ["cat", "dog"]
+    assert ids(opened(tmp_path, "queries")) == ["cat/1.png"]
+    assert "which are not merged" in refusal(tmp_path, "cluster")
+    assert ids(opened(tmp_path, "cluster", features="train")) == ["cat/1.png", "dog/2.png"]
 
 
 def test_a_file_of_labels_may_name_images_without_their_extension(save, tmp_path):
@@ -111,3 +121,85 @@ def test_a_file_of_labels_may_name_images_without_their_extension(save, tmp_path
     save("photos/b.png")
     (tmp_path / "labels.csv").write_text("id,breed\nb,pug\na,collie\n")
     assert labels(opened(tmp_path / "photos", labels=tmp_path / "labels.csv")) == ["collie", "pug"]
+
+
+def deep_png(pixels):
+    def chunk(kind, content):
+        checksum = struct.pack(">I", zlib.crc32(kind + content))
+        return struct.pack(">I", len(content)) + kind + content + checksum
+
+    height, width, n_bands = pixels.shape
+    header = struct.pack(">2I5B", width, height, 16, 2 if n_bands == 3 else 6, 0, 0, 0)
+    lines = zlib.compress(b"".join(b"\0" + line.astype(">u2").tobytes() for line in pixels))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", lines) + chunk(b"IEND", b"")
+    )
+
+
+def deep_tiff(pixels, deflate):
+    content = pixels.astype("<u2").tobytes()
+    content = zlib.compress(content) if deflate else content
+    height, width, _ = pixels.shape
+    tags = {
+        256: width,
+        257: height,
+        258: 16,
+        259: 8 if deflate else 1,
+        262: 2,
+        273: 8,
+        277: 3,
+        278: height,
+        279: len(content),
+    }
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return (
+        b"II*\0"
+        + struct.pack("<I", 8 + len(content))
+        + content
+        + struct.pack("<H", len(tags))
+        + entries
+        + bytes(4)
+    )
+
+
+def test_sixteen_bit_colour_keeps_its_low_byte(tmp_path):
+    deep = np.random.default_rng(0).integers(0, 2**16, (4, 5, 3), np.uint16)
+    files = {
+        "a.png": deep_png(deep),
+        "opaque.png": deep_png(np.dstack([deep, np.full((4, 5), 65535)])),
+        "a.ppm": b"P6 5 4 65535\n" + deep.astype(">u2").tobytes(),
+        "a.tif": deep_tiff(deep, False),
+        "packed.tif": deep_tiff(deep, True),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    np.testing.assert_array_equal(values(opened(tmp_path, "data")), [deep] * 5)
+
+
+@pytest.mark.parametrize("below", ["", "train/"])
+def test_a_zip_reads_as_the_folder_in_it(save, tmp_path, below):
+    for number, name in enumerate(["cat/2.png", "cat/10.png", "dog/1.png"]):
+        save(f"in/photos/{below}{name}", UPRIGHT + number)
+    if below:
+        save("in/photos/test/cat/1.png")
+    save("in/__MACOSX/photos/cat/._2.png")
+    dataset = opened(shutil.make_archive(tmp_path / "photos", "zip", tmp_path / "in"))
+    assert (ids(dataset), labels(dataset)) == (
+        ["cat/2.png", "cat/10.png", "dog/1.png"],
+        ["cat", "cat", "dog"],
+    )
+    rows = pickle.loads(pickle.dumps(rows_source(dataset)))
+    np.testing.assert_array_equal(rows[:], [UPRIGHT, UPRIGHT + 1, UPRIGHT + 2])
+
+
+def test_a_zip_of_something_else_says_to_unpack_it(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("1,2")
+    assert "Unpack it" in refusal(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in"))
+
+
+def test_images_without_their_extension_are_known_by_their_content(save, tmp_path):
+    for name in ("ann.gif", "ann.glad", "ann.sad", "bob.glad"):
+        save(name, format="gif")
+    (tmp_path / "README").write_text("Faces")
+    np.testing.assert_array_equal(values(opened(tmp_path, "data")), [UPRIGHT] * 4)

@@ -338,3 +338,94 @@ def test_a_command_answers_alike_for_a_clean_file_and_a_spreadsheets(save, tmp_p
     expected = exported(save(CLEAN, "clean.csv"))
     assert exported(save(saved.encode("cp1252"), "saved.csv")) == expected
     assert exported(save(GRIDS["padded title"], "saved.xlsx")) == expected
+
+
+def test_short_valid_utf8_is_utf8(save):
+    rows = [[*x[:2], "✓✗"[i % 2]] for i, x in enumerate(X[:6])]
+    assert labels(opened(save([["a", "b", "label"], *rows]))) == ["✓", "✗"] * 3
+
+
+@pytest.mark.parametrize("chunk_bytes", [text.CHUNK_BYTES, 200])
+def test_a_quoted_cell_may_span_lines_with_commas(save, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(text, "CHUNK_BYTES", chunk_bytes)
+    letter = "Dear Ann,\n" + 'one, two, "three", four, five, six, seven\n' * 2
+    table = [[*row, "notes" if row is CLEAN[0] else letter] for row in CLEAN]
+    table[-2][-1] = letter * 50
+    assert_clean(opened(save(table)))
+
+
+@pytest.mark.parametrize("remark", ["1; 2; 3; 4; 5; 6; 7; 8; 9", "a 1 2 3 4 5 6 7 8 9 b"])
+def test_the_header_shows_the_delimiter(save, remark):
+    assert_clean(opened(save([[*row, "notes" if row is CLEAN[0] else remark] for row in CLEAN])))
+
+
+def test_ucis_header_lacks_the_leading_classes(save):
+    rows = [[y, *x] for x, y in zip(X.tolist(), LABELS, strict=True)]
+    dataset = opened(save(";;; A remark\n\n" + as_text([NAMES, [], *rows])))
+    np.testing.assert_array_equal(values(dataset), X)
+    assert (labels(dataset), list(dataset["feature"])) == (LABELS, NAMES)
+
+
+def test_oranges_header_declares_the_roles(save):
+    head = [
+        ["soil", *NAMES, "depot"],
+        ["d", "c", "continuous", "c", "c"],
+        ["class", "", "", "", "meta"],
+    ]
+    rows = [[y, *x, 0.5] for x, y in zip(X.tolist(), [1, 2, 3] * 10, strict=True)]
+    dataset = opened(save(as_text([*head, *rows], "\t"), "a.tab"))
+    np.testing.assert_array_equal(values(dataset), X)
+    assert labels(dataset) == [1, 2, 3] * 10
+
+
+@pytest.mark.parametrize("headers", ["every", "first", "none"])
+def test_a_folder_of_parts(save, tmp_path, headers):
+    for number in range(11):
+        has_header = headers == "every" or (headers, number) == ("first", 0)
+        rows = CLEAN[:1] * has_header + CLEAN[1:][3 * number : 3 * number + 3]
+        save(as_text(rows).rstrip(), f"{number}.part")
+    save("About these", "README.txt")
+    save("", "_SUCCESS")
+    assert_clean(opened(tmp_path))
+    save(CLEAN[:1] * (headers == "every") + [["r", *CLEAN[1][1:]], ["s", 1.5, "x", 2, "thé"]], "10.part")
+    assert f"line {2 + (headers == 'every')} of 10.part, column" in refusal(tmp_path)
+
+
+def test_a_folder_of_unlike_tables_is_refused(save, tmp_path):
+    save(CLEAN, "a.csv")
+    save([["id", "label"], ["s01", "x"]], "b.csv")
+    assert "b.csv has other columns than" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("spell", [lambda x: str(x.tolist()), str])
+def test_a_column_of_vectors(save, spell):
+    rows = [[i, 0.5, spell(x), y] for i, x, y in zip(IDS, X, LABELS, strict=True)]
+    path = save([["id", "score", "embedding", "label"], *rows])
+    assert_clean(opened(path, features="embedding"))
+    assert_clean(opened(path, ignore_columns="score"))
+    assert "column 'score', does not hold whole lists" in refusal(path, features="score")
+    assert "no column 'other' for `features`" in refusal(path, features="other")
+
+
+def test_a_feature_named_like_labels_is_kept_unless_it_repeats_them(save):
+    rows = [[i % 7, i % 4, 5 + (i % 4 > 1), "ab"[i % 4 > 1]] for i in range(40)]
+    dataset = opened(save([["x", "y", "group", "label"], *rows]))
+    assert list(dataset["feature"]) == ["x", "y"]
+
+
+def one_hot(names):
+    rows = [[*x, *(int(i % 3 == k) for k in range(3))] for i, x in enumerate(X.tolist())]
+    return [[*NAMES, *names], *rows]
+
+
+@pytest.mark.parametrize(("stem", "option"), [("label", None), ("soil", "soil")])
+def test_one_hot_labels_are_one_label(save, stem, option):
+    path = save(one_hot([f"{stem}_{name}" for name in ("clay", "fine_sand", "peat")]))
+    train = opened(path, label_column=option)
+    for dataset in (train, opened(path, "queries", train)):
+        np.testing.assert_array_equal(values(dataset), X)
+        assert labels(dataset) == ["clay", "fine_sand", "peat"] * 10
+
+
+def test_one_of_several_one_hot_columns_is_not_guessed_to_be_the_labels(save):
+    assert "'cat', 'dog', 'bird' are one-hot" in refusal(save(one_hot(["cat", "dog", "bird"])))

@@ -2,18 +2,15 @@
 
 import importlib
 import re
+import zipfile
 from dataclasses import replace
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, LabelFile, Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
+from distsparse.io.formats import folders
 from distsparse.io.options import ReadOptions
 from distsparse.stores import locations
-
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".pnm", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".webp"),
-)
 
 # Each format's name in messages, and its reader as "module.function".
 _READERS = {
@@ -23,19 +20,25 @@ _READERS = {
     "zarr": "zarr_stores.read_zarr",
     "MATLAB": "matlab.read_matlab",
     "HDF5": "hdf5.read_hdf5",
-    "AnnData": "anndata.read_anndata",
+    "AnnData": "cells.anndata.read_h5ad",
+    "Cell Ranger": "cells.cell_ranger.read_matrix_files",
+    "Cell Ranger HDF5": "cells.cell_ranger.read_h5",
     "images": "images.read_images",
-    "Parquet": "tabular.parquet.read_parquet",
+    "a zip archive": "images.read_zip",
     "libsvm": "sparse_text.read_libsvm",
     "MatrixMarket": "sparse_text.read_matrix_market",
-    "ARFF": "tabular.sheets.read_arff",
+    "time series": "signals.read_ts",
+    "Parquet": "tabular.parquet.read_parquet",
+    "JSON Lines": "tabular.json_lines.read_json_lines",
+    "ARFF": "tabular.weka.read_arff",
     "a workbook": "tabular.sheets.read_workbook",
     "a text table": "tabular.sheets.read_text",
 }
 _SUFFIXES = {
-    **dict.fromkeys(IMAGE_SUFFIXES, "images"),
+    **dict.fromkeys(folders.IMAGE_SUFFIXES, "images"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "a workbook"),
-    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
+    **dict.fromkeys(folders.PART_SUFFIXES["Parquet"], "Parquet"),
+    **dict.fromkeys(folders.PART_SUFFIXES["JSON Lines"], "JSON Lines"),
     **dict.fromkeys((".h5", ".hdf5"), "HDF5"),
     **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "libsvm"),
     ".npz": "npz",
@@ -44,6 +47,8 @@ _SUFFIXES = {
     ".h5ad": "AnnData",
     ".arff": "ARFF",
     ".mtx": "MatrixMarket",
+    ".ts": "time series",
+    ".zip": "a zip archive",
 }
 _SIGNATURES = {
     rb"\x93NUMPY": "npy",
@@ -52,10 +57,23 @@ _SIGNATURES = {
     rb"MATLAB \d\.\d MAT": "MATLAB",
     rb"\x89HDF": "HDF5",
     rb"%%MatrixMarket": "MatrixMarket",
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook",
+    rb"PK\x03\x04": "a zip archive",
+    rb"\xd0\xcf\x11\xe0": "a workbook",
+    rb'\{\s*"': "JSON Lines",
+    rb"(?i)(%.*\n|\s)*@relation\s": "ARFF",
+    rb"(?i)(#.*\n|\s)*@problemname\s": "time series",
     rb"(#.*\n|[-+.\d]+ *\r?\n)*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)+\s*(#|\n|$)": "libsvm",
 }
-_ZARR_ROOTS = {"zarr.json", ".zgroup", ".zarray"}
+# What the formats that are not read are, and what to do about them.
+_REFUSED = {
+    (".pkl", ".pickle", ".joblib", ".pt"): "a pickle, which could run code. Save it as .npz",
+    (".gml", ".graphml", ".gexf", ".dot", ".net"): "a graph in {} format. Save it as an edge list",
+    (".rds", ".rda", ".rdata"): "R's {} format. Save it as CSV, Parquet or .h5ad",
+    (".sav", ".dta", ".sas7bdat", ".feather", ".arrow", ".orc", ".avro", ".sqlite", ".numbers"): (
+        "a table in {} format. Save it as CSV or Parquet"
+    ),
+    (".tar", ".tgz", ".7z", ".rar"): "a {} archive. Unpack it, and give what it holds",
+}
 
 
 def format_of(location: str) -> str:
@@ -63,34 +81,37 @@ def format_of(location: str) -> str:
     files, path = locations.filesystem(location)
     with reading(location, "a file"):
         if files.isdir(path):
-            return _folder_format(location)
-        with open_file(location) as file:
-            head = file.read(4096)
+            return folders.folder_format(location)
+        name = _file_format(location)
+        if name == "MatrixMarket" and cell_ranger_beside(location):
+            return "Cell Ranger"
+    with reading(location, name):
+        if name == "HDF5":
+            from distsparse.io.formats.hdf5 import layout_of
+
+            return layout_of(location)
+        if name == "a zip archive":
+            with open_file(location) as file, zipfile.ZipFile(file) as archive:
+                if not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
+                    return "a workbook"
+    return name
+
+
+def _file_format(location: str) -> str:
+    with open_file(location) as file:
+        head = file.read(4096)
     if not head:
         raise InputError(f"{location} is empty.")
-    if suffix_of(location) in (".pkl", ".pickle", ".joblib", ".pt"):
-        raise InputError(f"{location} is a pickle, which could run code. Save it as .npz.")
-    if named := _SUFFIXES.get(suffix_of(location)):
+    suffix = suffix_of(location)
+    for suffixes, what in _REFUSED.items():
+        if suffix in suffixes:
+            raise InputError(f"{location} is {what.format(suffix[1:].upper())}.")
+    if named := _SUFFIXES.get(suffix):
         return named
     # A long first line is cut at a space, so that it ends on a whole index:value pair.
     head = head.rsplit(b" ", 1)[0] if len(head) == 4096 else head
     signed = (name for signature, name in _SIGNATURES.items() if re.match(signature, head))
     return next(signed, "a text table")
-
-
-def _folder_format(folder: str) -> str:
-    if _ZARR_ROOTS.intersection(locations.list_names(folder)):
-        return "zarr"
-    # A README or a stray picture does not decide: parts lie at the top or in key=value folders.
-    names = locations.list_names(folder)
-    if any("=" in name or _SUFFIXES.get(suffix_of(name)) == "Parquet" for name in names):
-        return "Parquet" if parquet_parts(folder) else "images"
-    return "images"
-
-
-def parquet_parts(folder: str) -> list[str]:
-    names = list_files(folder)
-    return [f"{folder}/{name}" for name in names if _SUFFIXES.get(suffix_of(name)) == "Parquet"]
 
 
 def idx_labels_beside(location: str) -> str | None:
@@ -100,17 +121,37 @@ def idx_labels_beside(location: str) -> str | None:
     return sibling if sibling != location and files.exists(path) else None
 
 
+def cell_ranger_beside(location: str) -> list[str]:
+    """A matrix with the barcodes and features that Cell Ranger's naming pairs with it, if any."""
+    if not (found := re.fullmatch(r"(.*)matrix\.mtx(\.gz)?", location)):
+        return []
+    beside = []
+    for stems in (["barcodes"], ["features", "genes"]):
+        names = (f"{found[1]}{stem}.tsv{packed}" for stem in stems for packed in ("", ".gz"))
+        beside.append(next(filter(_exists, names), ""))
+    return [location, *beside] if all(beside) else []
+
+
+def _exists(location: str) -> bool:
+    files, path = locations.filesystem(location)
+    return files.exists(path)
+
+
 def files_read(location: str) -> list[str]:
     """Every file that reading `location` depends on."""
     files, path = locations.filesystem(location)
     if not files.isdir(path):
-        return [location, *filter(None, [idx_labels_beside(location)])]
-    if _ZARR_ROOTS.intersection(locations.list_names(location)):
+        return cell_ranger_beside(location) or [
+            location,
+            *filter(None, [idx_labels_beside(location)]),
+        ]
+    name = format_of(location)
+    if name == "zarr":
         return [location + name[len(path) :] for name in sorted(files.find(path))]
     names = list_files(location)
-    images = [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]
-    chosen = images if images and _folder_format(location) == "images" else names
-    return [f"{location}/{name}" for name in chosen]
+    if name == "images":
+        names = folders.image_names(names, lambda name: open_file(f"{location}/{name}")) or names
+    return [f"{location}/{name}" for name in names]
 
 
 def read_location(request: Request) -> Contents:

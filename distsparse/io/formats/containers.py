@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, Data, Request
 from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_sparse_shape, check_unpacked
 from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
@@ -68,7 +68,9 @@ def read_container(container: Container, request: Request) -> Contents:
         values = container.load(name)
         return values.ravel() if _length(values.shape) else _from_one_hot(values)
 
-    contents = Contents(container.format, container.open_samples(key, samples_last))
+    contents = Contents(
+        container.format, container.open_samples(key, samples_last), heeded=OPTIONS_FOR_ARRAYS
+    )
     if len(shapes) > 2:
         contents.notes.append(f"Samples from the array {quoted(key)}")
     if label_key:

@@ -1,10 +1,11 @@
 """The edges that a file lists: MatrixMarket, SciPy .npz, or an edge list, which may be in parts."""
 
 import os
+import re
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from distsparse.io.contents import Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.formats import sparse_text
 from distsparse.io.formats.containers import checked_sparse
+from distsparse.io.formats.folders import table_parts
 from distsparse.io.formats.numpy_files import Archive, npy_header, read_whole
 from distsparse.io.formats.tabular import parquet
 from distsparse.io.labels import as_texts
@@ -25,7 +27,7 @@ from distsparse.io.names import counted, letters_of, listed, quoted
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import is_number
-from distsparse.io.tables.preview import preview_table
+from distsparse.io.tables.preview import is_comment, preview_table
 from distsparse.io.tables.reading import to_ids
 from distsparse.io.tables.text import TextSheet
 from distsparse.samples.rows import stack
@@ -37,6 +39,8 @@ _END_NAMES = (
     *(("source", "target"), ("src", "dst"), ("from", "to"), ("u", "v"), ("i", "j")),
     *(("row", "col"), ("node1", "node2"), ("fromnodeid", "tonodeid"), ("id1", "id2")),
 )
+# As the collections SNAP and KONECT begin their files.
+_GRAPH_REMARK = re.compile(r"(?i)nodes:? +\d+.*edges:? +\d+|fromnodeid|^% +a?sym ")
 _WEIGHT_NAMES = ("weight", "weights", "w", "value", "similarity")
 
 
@@ -126,7 +130,7 @@ class EdgePart:
 def edge_parts(source: locations.Location) -> list[EdgePart]:
     location = locations.absolute(source)
     if formats.format_of(location) == "Parquet":
-        return [EdgePart(group.location, group) for group in parquet.row_groups(location)]
+        return [EdgePart(group.location, group) for group in parquet.row_groups(Request(location))]
     files, path = locations.filesystem(location)
     if not files.isdir(path):
         return [EdgePart(location)]
@@ -135,6 +139,14 @@ def edge_parts(source: locations.Location) -> list[EdgePart]:
     if not names:
         raise InputError(f"{location} has no edge lists.")
     return [EdgePart(f"{location}/{name}") for name in names]
+
+
+def all_edges(location: str) -> Edges:
+    parts = [part.read_names() for part in edge_parts(location)]
+    if len(parts) == 1:
+        return parts[0]
+    sources, targets, weights = (np.concatenate([part[k] for part in parts]) for k in range(3))
+    return Edges(sources, targets, weights)
 
 
 def is_graph(source: object) -> bool:
@@ -151,10 +163,13 @@ def is_graph(source: object) -> bool:
                 arrays = Archive(archive, location)
                 return arrays.is_sparse_matrix and len(set(arrays.load("shape"))) == 1
         if name == "a text table":
-            first = next(TextSheet(location).rows(), None)
-            header = tuple(map(letters_of, first.cells)) if first else ()
+            location = table_parts(Request(location, role="train"), name)[0]
+            head = list(islice(TextSheet(location).rows(), 10))
+            remarks = " ".join(" ".join(row.cells) for row in takewhile(is_comment, head))
+            header = tuple(map(letters_of, head[0].cells)) if head else ()
             is_named_so = len(header) <= 3 and header[:2] in _END_NAMES[:3]
-            return is_named_so or suffix_of(location) in _EDGE_SUFFIXES
+            is_declared = _GRAPH_REMARK.search(remarks) and len(head[-1].cells) <= 3
+            return is_named_so or bool(is_declared) or suffix_of(location) in _EDGE_SUFFIXES
     return False
 
 
@@ -216,7 +231,7 @@ def _table_edges(table: pa.Table, place: str) -> Edges:
 
 def _text_edges(location: str) -> Edges:
     sheet = TextSheet(location)
-    rows = dropwhile(lambda row: str(row.cells[0]).startswith(("#", "%")), sheet.rows())
+    rows = dropwhile(is_comment, sheet.rows())
     head = list(islice(rows, 100))
     if not head:
         raise InputError(f"{location} has no edges.")

@@ -56,6 +56,17 @@ class Hdf5Rows(Rows):
         return np.ascontiguousarray(block.transpose(self.axes), self.dtype)
 
 
+def layout_of(location: str) -> str:
+    """The name of the format: HDF5, or one that is built on it."""
+    with open_hdf5(location) as root:
+        if root.attrs.get("encoding-type") == "anndata":
+            return "AnnData"
+        own = (n for n in root if isinstance(root.get(n, getlink=True), h5py.HardLink))
+        groups = (root[name] for name in own if isinstance(root[name], h5py.Group))
+        is_counts = any("barcodes" in group and "indptr" in group for group in groups)
+        return "Cell Ranger HDF5" if is_counts else "HDF5"
+
+
 def read_hdf5(request: Request) -> Contents:
     location = request.location
     with open_hdf5(location) as root:

@@ -26,10 +26,16 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
     if format_name in _HEADERS:
         labels = numpy_files.read_whole(location, _HEADERS[format_name])
         return LabelFile(location, np.atleast_1d(labels.squeeze()))
-    if format_name == "Parquet":
-        from distsparse.io.formats.tabular import parquet, typed
+    if format_name in ("Parquet", "JSON Lines"):
+        from distsparse.io.formats.tabular import json_lines, parquet, typed
 
-        arrow = typed.read_columns(parquet.row_groups(location))
+        whole = Request(location)
+        is_parquet = format_name == "Parquet"
+        arrow = (
+            typed.read_columns(parquet.row_groups(whole))
+            if is_parquet
+            else json_lines.read_table(whole)
+        )
         table = typed.preview_arrow(arrow, location, is_whole_table=True)
         id_column, label = _choose_columns(table, request)
         ids = None if id_column is None else as_texts(arrow[id_column].to_pandas())
@@ -86,9 +92,9 @@ def _choose_columns(table: Preview, request: Request) -> tuple[int | None, int]:
     return id_among([column for column in others if column != label]), label
 
 
-def join_labels(contents: Contents, file: LabelFile, source: str) -> None:
+def join_labels(contents: Contents, file: LabelFile, request: Request) -> None:
     """Put the labels of `file` in the place of the input's own."""
-    n_samples, contents.label_column = contents.data.shape[0], None
+    source, n_samples, contents.label_column = request.location, contents.data.shape[0], None
     if file.ids is None:
         if len(file.labels) != n_samples:
             raise InputError(
@@ -106,7 +112,11 @@ def join_labels(contents: Contents, file: LabelFile, source: str) -> None:
             f"{file.location} gives different labels to the same id: "
             f"{listed(keys[keys.duplicated()].unique())}."
         )
-    ids = _ids_to_match(contents, keys, file.location)
+    if contents.ids is None:
+        _refuse_edges_as_samples(contents, keys, request)
+        ids = _row_numbers(contents, keys, file.location, request.options.numbered_from)
+    else:
+        ids = _spelled_as(keys, as_texts(contents.ids).tolist(), contents.format == "images")
     positions = keys.get_indexer(pd.Index(ids))
     matched = positions >= 0
     if not matched.any():
@@ -125,12 +135,22 @@ def join_labels(contents: Contents, file: LabelFile, source: str) -> None:
     )
 
 
-def _ids_to_match(contents: Contents, keys: pd.Index, place: str) -> list[str]:
+def _refuse_edges_as_samples(contents: Contents, keys: pd.Index, request: Request) -> None:
+    data = contents.data
+    may_be_edges = contents.format == "text table" and data.shape[1] in (2, 3)
+    if may_be_edges and request.role == "cluster" and not request.options.samples_in:
+        ends = np.unique(np.asarray(data)[:, :2])
+        if not (ends % 1).any() and keys.isin(as_texts(ends)).all():
+            raise InputError(
+                f"{request.location} could be a graph's edges: the labelled ids are all among the "
+                "numbers in its first two columns. If so, end its name in .edges, or give it the "
+                "header source,target. If its rows are samples, give `samples_in='rows'`."
+            )
+
+
+def _spelled_as(keys: pd.Index, ids: list[str], are_paths: bool) -> list[str]:
     """The samples' ids, spelled as the file of labels spells them."""
-    if contents.ids is None:
-        return _row_numbers(contents, keys, place)
-    ids = as_texts(contents.ids).tolist()
-    if contents.format == "images" and not keys.isin(ids).any():
+    if are_paths and not keys.isin(ids).any():
         for part in ("name", "stem"):
             short = [getattr(PurePosixPath(path), part) for path in ids]
             if keys.isin(short).any() and len(set(short)) == len(short):
@@ -138,9 +158,11 @@ def _ids_to_match(contents: Contents, keys: pd.Index, place: str) -> list[str]:
     return ids
 
 
-def _row_numbers(contents: Contents, keys: pd.Index, place: str) -> list[str]:
+def _row_numbers(contents: Contents, keys: pd.Index, place: str, first: int | None) -> list[str]:
     n_samples = contents.data.shape[0]
-    if ("0" in keys) != (str(n_samples) in keys):
+    if first is not None:
+        contents.first_id = first
+    elif ("0" in keys) != (str(n_samples) in keys):
         contents.first_id = int("0" not in keys)
     ids = list(map(str, range(contents.first_id, contents.first_id + n_samples)))
     if len(strangers := keys[~keys.isin(ids)]):

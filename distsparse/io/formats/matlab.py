@@ -68,6 +68,10 @@ def _read_hdf5(request: Request) -> Contents:
                 shapes[name] = (int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1)
             elif isinstance(item, h5py.Dataset):
                 shapes[name] = item.shape[::-1]
+                if (
+                    item.attrs.get("MATLAB_class") == b"char"
+                ):  # A text in each row, or one of letters.
+                    shapes[name] = (next((size for size in shapes[name] if size > 1), 1),)
 
         def cell(reference: h5py.Reference) -> object:
             item = root[reference]
@@ -80,6 +84,9 @@ def _read_hdf5(request: Request) -> Contents:
             array = stored_array(root, name, location)
             if h5py.check_dtype(ref=array.dtype):
                 return np.array([cell(reference) for reference in array[()].flat], dtype=object)
+            if array.attrs.get("MATLAB_class") == b"char":
+                rows = array[()].T.astype("<u2").reshape(*shapes[name], -1)
+                return np.array([row.tobytes().decode("utf-16-le").strip("\0 ") for row in rows])
             return array[()].T
 
         def open_samples(name: str, samples_last: bool) -> Data:

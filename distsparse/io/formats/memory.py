@@ -1,5 +1,6 @@
-"""Inputs that are Python objects: xarray data sets, DataFrames and arrays."""
+"""Inputs that are Python objects: xarray data sets, DataFrames, AnnData and arrays."""
 
+import copy
 from collections.abc import Hashable
 
 import numpy as np
@@ -19,7 +20,11 @@ from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows,
 
 
 def read_object(source: object, request: Request) -> Contents:
-    if isinstance(source, pd.DataFrame):
+    if hasattr(source, "obs") and hasattr(source, "var_names"):
+        from distsparse.io.formats.cells.anndata import read_anndata_object
+
+        return read_anndata_object(source, request)
+    if isinstance(source, pd.DataFrame) or (hasattr(source, "dask") and hasattr(source, "columns")):
         from distsparse.io.formats.tabular.typed import read_frame
 
         return read_frame(source, request)
@@ -30,8 +35,10 @@ def read_object(source: object, request: Request) -> Contents:
         if not hasattr(source, "shape"):
             raise InputError(
                 f"Cannot read a {type(source).__name__}. Give a path, a URL, an xarray data set, "
-                "a DataFrame or an array."
+                "a DataFrame, an AnnData or an array."
             )
+        if hasattr(source, "compute_chunk_sizes") and np.isnan(source.shape).any():
+            source = copy.copy(source).compute_chunk_sizes()
         source = xr.DataArray(source)
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name="data")

@@ -21,7 +21,7 @@ from distsparse.io.formats.containers import (
 )
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import quoted
-from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, rows_per_block
+from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, collect, rows_per_block
 from distsparse.samples.types import Block
 from distsparse.stores import locations
 
@@ -162,7 +162,8 @@ def _unpack(
             block = Header((min(step, n_rows - start), *shape), False, header.dtype)
             yield _read_values(file, block, place)
 
-    return request.collect(blocks())
+    # Features that are to be left out must not reach the place where the blocks are put.
+    return (collect if request.options.ignore_columns else request.collect)(blocks())
 
 
 def _check_header(header: Header, n_bytes: int, place: str) -> None:

@@ -48,12 +48,13 @@ def read_libsvm(request: Request) -> Contents:
             f"order. It ends in {quoted(line.decode(errors='replace').strip()[-50:])}."
         ) from error
     check_shape(location, (matrix.shape[0], matrix.shape[1] - 1))
-    # A file does not say whether its first feature is 0 or 1, nor how many there are.
-    first_index = min(like.first_index if like else 1, 0 if (matrix.indices == 0).any() else 1)
+    first_index = _first_index(matrix.indices, request)
     data = scipy.sparse.csr_array(matrix[:, first_index:])
     is_whole = not (labels % 1).any()
     contents = Contents("libsvm", data, labels.astype(np.int64) if is_whole else labels)
     contents.first_index = first_index
+    if data.nnz < matrix.nnz:
+        contents.notes.append("Left out the feature 0, as the first is 1")
     if like and len(like.shape) == 1:
         if (n_extra := data.shape[1] - like.shape[0]) > 0:
             contents.notes.append(
@@ -63,6 +64,15 @@ def read_libsvm(request: Request) -> Contents:
     if request.options.label_column == "none":
         contents.labels = None
     return contents
+
+
+def _first_index(indices: np.ndarray, request: Request) -> int:
+    """A file does not say whether its first feature is 0 or 1. Two files must mean the same."""
+    like = request.like
+    # Models of format version 1 record a first index for any input, but libsvm names no column.
+    if like and like.first_index is not None and not (like.label_column or like.feature_names):
+        return like.first_index
+    return 0 if (indices == 0).any() or request.options.numbered_from == 0 else 1
 
 
 def _first_bad_line(location: str) -> tuple[int, bytes]:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import getitem
 
 import numpy as np
 import xarray as xr
 import zarr
 
-from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.contents import OPTIONS_FOR_ARRAYS, OPTIONS_FOR_TABLES, Contents, Data, Request
 from distsparse.io.files import reading
+from distsparse.io.formats.cells.anndata import read_stored
 from distsparse.io.formats.containers import (
     Container,
     Group,
@@ -47,8 +49,11 @@ def _opened(group: zarr.Group, location: str) -> Iterator[zarr.Group]:
 def read_zarr(request: Request) -> Contents:
     location = request.location
     if groups.store_kind(location):
-        return _read_own(groups.open_store(location, "dataset"), location)
+        return _read_own(groups.open_store(location, "dataset"), request)
     root = zarr.open(zarr_store := groups.zarr_store(location), mode="r")
+    if isinstance(root, zarr.Group) and "obs" in root and "var" in root:
+        dense_rows = partial(ZarrRows, location=location)
+        return read_stored(partial(_opened, root, location), getitem, dense_rows, request)
     arrays = {"data": root} if isinstance(root, zarr.Array) else dict(root.arrays())
     if isinstance(root, zarr.Group) and arrays and all(map(_has_dimensions, arrays.values())):
         dataset = xr.open_zarr(zarr_store, chunks=None, consolidated=False)
@@ -72,7 +77,8 @@ def _has_dimensions(array: zarr.Array) -> bool:
     return bool(named) or not array.shape
 
 
-def _read_own(group: Group, location: str) -> Contents:
+def _read_own(group: Group, request: Request) -> Contents:
+    location = request.location
     groups.refuse_missing_chunks(group, location)
 
     def vector(name: str) -> np.ndarray | None:
@@ -81,6 +87,9 @@ def _read_own(group: Group, location: str) -> Contents:
         values = group[name][:]
         return values.astype(object) if values.dtype.kind == "T" else values
 
+    # The options that made the store may be given again, and have done their work.
+    names = vector("feature")
+    is_ignored = names is None or set(names).isdisjoint(request.options.ignore_columns)
     opener, shape = partial(_opened, group, location), group.attrs.get("sparse_shape")
     data = SparseRows(opener, CSR_ARRAYS, shape) if shape else ZarrRows(group["data"], location)
     return Contents(
@@ -89,8 +98,10 @@ def _read_own(group: Group, location: str) -> Contents:
         labels=vector("label"),
         labeled=vector("labeled"),
         ids=None if group.attrs.get("numbered") else vector("sample"),
-        feature_names=vector("feature"),
+        feature_names=names,
         label_column=group.attrs.get("label_column"),
         id_column=group.attrs.get("id_column"),
-        first_index=group.attrs.get("first_index", 1),
+        first_index=group.attrs.get("first_index"),
+        kind=group.attrs.get("sample_kind"),
+        heeded=OPTIONS_FOR_TABLES if is_ignored else OPTIONS_FOR_ARRAYS,
     )

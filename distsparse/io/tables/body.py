@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from distsparse.errors import InputError
+from distsparse.io.files import reading
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, quoted
 from distsparse.io.tables.cells import Row, is_blank, to_numbers
@@ -34,18 +35,32 @@ class Body:
     empty: Sequence[int] = ()
     # Is shown each irregular row, and returns True to take it out of the table.
     set_aside: Callable[[Row], bool] = lambda row: False
+    vectors: int | None = None  # The text column whose lists stand in for the numeric columns.
     _texts: list[dict[int, pa.Array]] = field(default_factory=list)
 
     def blocks(self) -> Iterator[np.ndarray]:
         sheet = self.sheet
         by_text = self._text_blocks(sheet) if isinstance(sheet, TextSheet) else None
         for values, texts in by_text or self._by_cell(sheet.rows()):
+            if self.vectors is not None:
+                values = self._parse_vectors(texts.pop(self.vectors))
             self._texts.append(texts)
             yield values
 
     def texts(self, column: int) -> pa.ChunkedArray:
         """A text column's cells, once every block has been read."""
         return pa.chunked_array([texts.pop(column) for texts in self._texts], pa.string())
+
+    def _parse_vectors(self, cells: pa.Array) -> np.ndarray:
+        def split(texts: pa.Array) -> pa.Array:
+            spaced = pc.replace_substring(pc.utf8_trim(texts, "[] \r\n"), ",", " ")
+            return pc.ascii_split_whitespace(spaced)
+
+        assert self.vectors is not None
+        width = len(split(pa.array(self.table.columns[self.vectors][:1]))[0])
+        with reading(self.table.place, "a table with a column of vectors"):
+            vectors = split(cells).cast(pa.list_(pa.float64()))
+        return from_vectors(vectors, width, np.float64, self.table.place)
 
     def _text_blocks(self, sheet: TextSheet) -> Iterator[_Block]:
         def chunks() -> Iterator[bytes]:
@@ -158,7 +173,7 @@ class Body:
         )
 
     def _place(self, row: Row) -> str:
-        return f"{self.table.place}, {self.sheet.row_word} {row.line:,}"
+        return f"{self.table.place}, {self.sheet.where(row.line)}"
 
 
 def to_matrix(table: pa.Table, dtype: np.typing.DTypeLike) -> np.ndarray:
@@ -170,3 +185,11 @@ def to_matrix(table: pa.Table, dtype: np.typing.DTypeLike) -> np.ndarray:
     has_nulls = any(column.null_count for column in table.columns)
     batch = table.combine_chunks().to_batches()[0]
     return batch.to_tensor(null_to_nan=has_nulls).to_numpy().astype(dtype, copy=False)
+
+
+def from_vectors(
+    vectors: pa.Array, width: int, dtype: np.typing.DTypeLike, place: str
+) -> np.ndarray:
+    if (vectors.value_lengths().fill_null(0).to_numpy() != width).any():
+        raise InputError(f"{place} has vectors of other lengths than the first, {width:,}.")
+    return vectors.flatten().to_numpy(zero_copy_only=False).astype(dtype).reshape(-1, width)

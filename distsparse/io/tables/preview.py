@@ -18,6 +18,9 @@ from distsparse.io.tables.text import Sheet
 PREVIEW_CELLS = 250_000
 PREVIEW_ROWS = 24
 
+_ORANGE_TYPES = {"c", "continuous", "d", "discrete", "s", "string", "t", "time"}
+_ORANGE_FLAGS = {"c", "class", "m", "meta", "i", "ignore", "w", "weight"}
+_VECTOR = re.compile(r"\[[-+.,\deE\s]{3,}\]")
 _MARKS = {"point": ".", "comma": ","}
 # One cell per line. 1,234 could be a whole number or a fraction; 0,234 and 1,23 could not.
 _PAD = r"[^\S\n]*+"
@@ -39,6 +42,11 @@ class Preview:
     first_line: int = 1
     notes: list[str] = field(default_factory=list)
     vectors: Sequence[int] = ()  # The columns with a list of numbers in each cell.
+    # What the file itself declares.
+    is_typed: bool = False
+    label: int | None = None
+    categories: Sequence[int] = ()
+    remarks: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         self.numbers = np.where(np.isinf(self.numbers), np.nan, self.numbers)
@@ -97,6 +105,10 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
     width = max(later, key=lambda width: (later[width], width))
     n_titles = _count_titles(head, width)
     first, *rest = head[n_titles:]
+    if is_orange := _has_orange_types(head, width):
+        (first, kinds), n_titles = head[:2], 0
+        flags = head[2] if head[2].line == kinds.line + 1 else Row(0, ())
+        rest = head[3 if flags.cells else 2 :]
     decimal = _decimal_mark([first, *rest], sheet, request)
 
     def look_at(body: Sequence[Row], names: list[str] | None) -> Preview:
@@ -105,7 +117,7 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
         table = np.array(numbers).T, np.array(is_text).T
         return Preview(place, names, columns, *table, is_whole_table, decimal, body[0].line)
 
-    has_header = request.options.header
+    has_header = is_orange or request.options.header
     if not rest:
         if has_header or (has_header is None and not any(map(is_number, first.cells))):
             raise InputError(f"{place} has a header in {row_word} {first.line}, but no samples.")
@@ -119,6 +131,11 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
             while n_titles and _starts_with_number(head[n_titles - 1]):
                 n_titles -= 1
             preview = look_at(head[n_titles:], None)
+    preview.vectors = [
+        c for c in np.flatnonzero(preview.is_text[0]).tolist() if _is_vector(preview.columns[c][0])
+    ]
+    if is_orange:
+        _declare_orange_roles(preview, kinds.fitted(width), flags.fitted(width))
     if n_titles:
         preview.notes.append(f"Passed over {counted(n_titles, row_word)} above the table")
     if preview.names is None:
@@ -128,11 +145,30 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
     return preview
 
 
+def _is_vector(cell: Cell) -> bool:
+    return bool(_VECTOR.fullmatch(cell.strip())) and "..." not in cell
+
+
+def _has_orange_types(head: Sequence[Row], width: int) -> bool:
+    """Whether the header is Orange's: names, then types, then flags such as "class"."""
+    if len(head) < 4 or len(head[0].filled) < width - 1:
+        return False
+    n_types = sum(cell in _ORANGE_TYPES for cell in head[1].filled)
+    are_flags = set(head[2].filled) <= _ORANGE_FLAGS or head[2].line > head[1].line + 1
+    return are_flags and 2 * n_types > width and any(map(is_number, head[-1].cells))
+
+
+def _declare_orange_roles(table: Preview, kinds: Sequence[Cell], flags: Sequence[Cell]) -> None:
+    table.label = next((c for c, flag in enumerate(flags) if flag in ("c", "class")), None)
+    table.remarks = [c for c, flag in enumerate(flags) if flag and c != table.label]
+    table.categories = [c for c, kind in enumerate(kinds) if kind in ("d", "discrete")]
+
+
 def _starts_with_number(row: Row) -> bool:
-    return not _is_comment(row) and any(map(is_number, row.filled[:2]))
+    return not is_comment(row) and any(map(is_number, row.filled[:2]))
 
 
-def _is_comment(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     return str(row.cells[0]).startswith(("#", "%"))
 
 
@@ -141,7 +177,7 @@ def _count_titles(rows: Sequence[Row], width: int) -> int:
     fullest = max(len(row.filled) for row in rows[len(rows) // 3 :][:PREVIEW_ROWS])
 
     def is_title(row: Row) -> bool:
-        is_remark = _is_comment(row) and len(row.cells) != width
+        is_remark = is_comment(row) and len(row.cells) != width
         return is_remark or 2 * len(row.filled) <= fullest or len(row.cells) < width - 1
 
     count = next((index for index, row in enumerate(rows) if not is_title(row)), 0)
@@ -248,8 +284,8 @@ def _names(header: Row, body: Preview, row_word: str) -> list[str]:
     n_missing = body.width - len(names)
     if not any(names[body.width :]) and not any(map(body.texts, range(len(names), body.width))):
         return [*names, *[""] * n_missing][: body.width]
-    # R writes no name above its row names.
-    if n_missing == 1 and len(set(body.texts(0))) == body.height:
+    # R writes no name above its row names, and some of UCI's files none above their classes.
+    if n_missing == 1 and (len(set(body.texts(0))) == body.height or not body.is_numeric[0]):
         return ["", *names]
     raise InputError(
         f"{body.place}, {row_word} {header.line:,}, names {counted(len(names), 'column')}, but "

@@ -1,5 +1,6 @@
 """A sheet of cells as samples, whether those are its rows or its columns."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Data, Request
+from distsparse.io.contents import OPTIONS_FOR_TABLES, Contents, Data, Request
 from distsparse.io.labels import as_text, as_texts, choose_label, written
 from distsparse.io.names import (
     folded,
@@ -17,10 +18,11 @@ from distsparse.io.names import (
     may_name_labels,
     names_ids,
     quoted,
+    stem_and_ending,
     surely_names_labels,
 )
 from distsparse.io.tables.body import Body
-from distsparse.io.tables.cells import Row, is_number, to_number
+from distsparse.io.tables.cells import Row, is_number, to_number, to_numbers
 from distsparse.io.tables.preview import Preview, preview_table
 from distsparse.io.tables.roles import Roles, choose_roles, ignored_columns
 from distsparse.io.tables.text import Sheet
@@ -35,10 +37,14 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
     if samples_are_columns(table, request):
         return _read_columns(sheet, table, request, format_name)
     roles = choose_roles(table, request)
-    text_columns = list({column for column in (roles.label, roles.id) if column is not None})
-    body = Body(sheet, table, roles.features, text_columns, roles.empty)
-    contents = described(table, roles, format_name, request.collect(body.blocks()))
-    texts = {column: body.texts(column) for column in body.text_columns}
+    vectors = next((column for column in roles.features if column in table.vectors), None)
+    numeric, listed_as_text = (roles.features, []) if vectors is None else ([], [vectors])
+    body = Body(
+        sheet, table, numeric, roles.described_by + listed_as_text, roles.empty, vectors=vectors
+    )
+    data = request.collect(body.blocks())
+    texts = {column: body.texts(column) for column in roles.described_by}
+    contents = described(table, roles, format_name, data, texts)
     for column, cells in texts.items():
         _refuse_totals(cells, table, column)
     if roles.label is not None:
@@ -50,17 +56,40 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
     return contents
 
 
-def described(table: Preview, roles: Roles, format_name: str, data: Data) -> Contents:
-    """Contents with everything but the labels and ids themselves."""
+def described(
+    table: Preview,
+    roles: Roles,
+    format_name: str,
+    data: Data,
+    columns: Mapping[int, pa.ChunkedArray],
+) -> Contents:
+    """Contents with all that any table has. Its reader adds the columns of labels and ids."""
     names = np.array([table.name(column) for column in roles.features], dtype=object)
-    return Contents(
+    contents = Contents(
         format_name,
         data,
-        feature_names=names if table.names else None,
+        feature_names=names if table.names and data.shape[1:] == names.shape else None,
         label_column=None if roles.label is None else table.name(roles.label),
         id_column=None if roles.id is None else table.name(roles.id),
+        heeded=OPTIONS_FOR_TABLES,
         notes=table.notes + roles.notes,
     )
+    if roles.one_hot:
+        stems, classes = zip(*(stem_and_ending(table.name(c)) for c in roles.one_hot), strict=True)
+        cells = (columns[c].cast(pa.string()).fill_null("").to_pylist() for c in roles.one_hot)
+        marks = np.nan_to_num([to_numbers(column, table.decimal)[0] for column in cells]).T
+        if len(
+            bad := np.flatnonzero((marks.sum(axis=1) > 1) | ~np.isin(marks, (0, 1)).all(axis=1))
+        ):
+            raise InputError(
+                f"{table.place}: sample {bad[0] + 1:,} is not in one class among the columns "
+                f"{listed(map(table.name, roles.one_hot))}. Name one column with `label_column`."
+            )
+        contents.labels = written(
+            np.where(marks.any(axis=1), np.array(classes)[marks.argmax(axis=1)], "")
+        )
+        contents.label_column = stems[0]
+    return contents
 
 
 def to_labels(cells: pa.ChunkedArray, decimal: str | None) -> np.ndarray:
@@ -162,6 +191,7 @@ def _read_columns(sheet: Sheet, table: Preview, request: Request, format_name: s
         values = np.delete(values, names.index(label), axis=0)
         names.remove(label)
     contents = Contents(format_name, np.ascontiguousarray(values.T), labels, label_column=label)
+    contents.heeded = OPTIONS_FOR_TABLES
     contents.notes = [*table.notes, "One sample in each column"]
     contents.feature_names = np.array(names, dtype=object) if names else None
     if table.names:

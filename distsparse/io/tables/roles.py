@@ -4,13 +4,25 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text, choose_label, find_named
-from distsparse.io.names import listed, may_name_labels, names_ids, names_remarks, quoted
+from distsparse.io.names import (
+    folded,
+    listed,
+    may_name_labels,
+    names_ids,
+    names_remarks,
+    quoted,
+    split_named,
+    stem_and_ending,
+    surely_names_labels,
+)
 from distsparse.io.shaping import find_columns
 from distsparse.io.tables.preview import Preview
 
@@ -23,8 +35,16 @@ class Roles:
     features: list[int] = field(default_factory=list)
     label: int | None = None
     id: int | None = None
+    one_hot: list[int] = field(
+        default_factory=list
+    )  # In place of `label`: a column for each class.
     empty: list[int] = field(default_factory=list)  # Left out, provided that they stay empty.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def described_by(self) -> list[int]:
+        """The columns that hold the samples' labels and ids."""
+        return [c for c in dict.fromkeys([self.label, self.id, *self.one_hot]) if c is not None]
 
 
 def choose_roles(table: Preview, request: Request) -> Roles:
@@ -58,21 +78,24 @@ class _Chooser:
     def choose(self) -> Roles:
         roles, table, request = self.roles, self.table, self.request
         by_name = self._take_training_columns()
+        vectors = self._take_all(table.vectors)
         asked_id = find_named(table.used_names, self.options.id_column, "id_column", request)
         roles.id = self._take(asked_id if asked_id in self._spare() or not self.like else None)
         if guesses_ids := self.options.id_column != "none":
             self._take_named_ids()
             roles.id = self._take(self._counting_column()) if roles.id is None else roles.id
-        guess = (lambda named: named) if by_name else self._label_candidates
-        roles.label = self._take(choose_label(table.used_names, self._spare(), guess, request))
+        roles.one_hot = self._take_all(self._one_hot_labels())
+        if not roles.one_hot:
+            guess = partial(self._label_candidates, by_name)
+            roles.label = self._take(choose_label(table.used_names, self._spare(), guess, request))
         self._leave_out([*self._other_labels(), *self._remarks()])
         roles.empty = [c for c in self._text_columns() if not table.texts(c)]
         self._take_all(roles.empty)
         if guesses_ids and roles.id is None:
             roles.id = self._take(self._unique_text())
         if not by_name:
-            roles.features = self._vectors() or self._numeric_features(guesses_ids)
-        self._leave_out(set(self.free).difference(roles.features))
+            roles.features = self._chosen_vectors(vectors) or self._numeric_features(guesses_ids)
+        self.left_out += {*self.free, *vectors}.difference(roles.features)
         if self.left_out:
             names = listed(dict.fromkeys(map(table.name, sorted(self.left_out))))
             roles.notes.append(f"Columns left out, as they are no features: {names}")
@@ -96,7 +119,8 @@ class _Chooser:
         return [column for column in self.free if not self.table.is_numeric[column]]
 
     def _remarks(self) -> list[int]:
-        return [column for column in self._text_columns() if names_remarks(self.table.name(column))]
+        named = [c for c in self._text_columns() if names_remarks(self.table.name(c))]
+        return [*named, *self.table.remarks]
 
     def _n_spare_columns(self) -> int | None:
         """How many more numeric columns the queries have than the training data has features."""
@@ -120,8 +144,56 @@ class _Chooser:
         return [c for c in named if not self.table.is_numeric[c] or self._holds_classes(c)]
 
     def _other_labels(self) -> list[int]:
-        """A column "species" beside "target" would give the answer away."""
-        return [] if self.options.label_column else self._named_as_labels()
+        """The columns that hold the labels once more, as "species" may beside "target"."""
+        table, label, file = self.table, self.roles.label, self.request.label_file
+
+        def repeats_labels(column: int) -> bool:
+            cells = list(map(as_text, table.columns[column]))
+            if file:
+                return len(set(cells) - {""}) <= 1 + len(set(file.labels.tolist()))
+            if label is None:
+                return False
+            pairs = set(zip(cells, map(as_text, table.columns[label]), strict=True))
+            pairs = {pair for pair in pairs if all(pair)}
+            return len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
+
+        return list(filter(repeats_labels, self._named_as_labels()))
+
+    def _is_binary(self, column: int) -> bool:
+        numbers = np.nan_to_num(self.table.numbers[:, column])
+        return self.table.is_numeric[column] and bool(((numbers == 0) | (numbers == 1)).all())
+
+    def _one_hot_labels(self) -> list[int]:
+        """Columns such as label_a and label_b, if nothing else could be the labels."""
+        table = self.table
+        wanted = self.options.label_column or (self.like and self.like.label_column)
+        if not table.names or self.request.label_file or table.find(wanted) is not None:
+            return []
+
+        def has_stem(name: str) -> bool:
+            stem, ending = stem_and_ending(name)
+            return bool(ending) and (
+                folded(stem) == folded(wanted) if wanted else surely_names_labels(stem)
+            )
+
+        group = [c for c in self.free if has_stem(table.name(c)) and self._is_binary(c)]
+        if len(group) < 2 or wanted:
+            return group if len(group) > 1 else []
+        rivals = [*self._named_as_labels(), *self._categories(), *self._numeric_label_candidates()]
+        return group if set(rivals) <= set(group) else []
+
+    def _refuse_one_of_many_hot(self, column: int) -> None:
+        """As the labels, one of several one-hot columns would leave the answer in the others."""
+        numeric = self._numeric_columns()
+        run = list(takewhile(self._is_binary, numeric if column == numeric[0] else numeric[::-1]))
+        sums = self.table.numbers[:, run].cumsum(axis=1)
+        if run and (is_whole := (sums == 1).all(axis=0))[1:].any() and not is_whole[0]:
+            names = map(self.table.name, sorted(run[: 1 + int(is_whole.argmax())]))
+            raise InputError(
+                f"{self.table.place}: the columns {listed(names)} are one-hot. If they are the "
+                "labels, name them label_a, label_b and so on. Otherwise name the labels with "
+                "`label_column`."
+            )
 
     def _take_named_ids(self) -> None:
         table, names = self.table, self.table.names or []
@@ -219,7 +291,11 @@ class _Chooser:
         others = others[:: max(1, len(others) // 50)]
         return 2 * sum(map(self._holds_classes, others)) < len(others)
 
-    def _label_candidates(self, _: list[int]) -> list[int]:
+    def _label_candidates(self, by_name: bool, named: list[int]) -> list[int]:
+        if self.table.label in self.free:
+            return [self.table.label]
+        if by_name:
+            return named
         table, like, filled = self.table, self.like, self._filled()
         texts, named = self._categories(), self._named_as_labels()
         if self.request.label_file:
@@ -249,6 +325,8 @@ class _Chooser:
             return words[-1:] if self.request.needs_own_labels else []
         # Only labels may be missing.
         numeric = [c for c in numeric if np.isnan(table.numbers[:, c]).mean() > 0.2] or numeric
+        if len(numeric) == 1:
+            self._refuse_one_of_many_hot(numeric[0])
         if len(numeric) > 1 or self.request.needs_own_labels or self._stands_out(numeric[0]):
             return numeric
         raise InputError(
@@ -256,10 +334,21 @@ class _Chooser:
             f"feature. Give `label_column={table.title(numeric[0])}` or `label_column='none'`."
         )
 
-    def _vectors(self) -> list[int]:
-        table = self.table
-        vectors = [c for c in table.vectors if table.name(c) == self.options.features]
-        if len(vectors := vectors or list(table.vectors)) > 1:
+    def _chosen_vectors(self, vectors: list[int]) -> list[int]:
+        table, wanted = self.table, self.options.features
+        # A split's name has been used to choose among a folder's files.
+        if wanted and not split_named(wanted):
+            asked = find_named(table.used_names, wanted, "features", self.request)
+            if asked in vectors:
+                vectors = [asked]
+            elif asked is not None:
+                raise InputError(
+                    f"{table.place}, column {table.title(asked)}, does not hold whole lists of "
+                    "numbers such as [0.5, 1.5], so `features` cannot choose it."
+                )
+        elif not table.is_typed and self._numeric_columns():
+            return []
+        if len(vectors) > 1:
             raise InputError(
                 f"{table.place} has several columns of vectors: "
                 f"{listed(map(table.name, vectors))}. Choose one with `features`."
@@ -276,7 +365,7 @@ class _Chooser:
         return features
 
     def _holds_measurements(self, column: int) -> bool:
-        texts = self.table.texts(column)
+        texts = [] if column in self.table.categories else self.table.texts(column)
         return 2 * sum(bool(_MEASUREMENT.fullmatch(text)) for text in texts) > len(texts)
 
     def _refuse_measurements_in_text(self) -> None:

@@ -11,11 +11,10 @@ import pyarrow.parquet as pq
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file, reading
-from distsparse.io.formats import parquet_parts
+from distsparse.io.formats.folders import table_parts
 from distsparse.io.formats.tabular.typed import read_parts
 from distsparse.io.limits import check_shape, check_unpacked
 from distsparse.io.names import listed
-from distsparse.stores import locations
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,11 @@ class RowGroup:
         return table if columns is None else table.select(columns)
 
 
-def row_groups(location: str) -> list[RowGroup]:
-    files, path = locations.filesystem(location)
+def row_groups(request: Request) -> list[RowGroup]:
+    location = request.location
     groups: list[RowGroup] = []
     names: list[str] = []
-    for part in parquet_parts(location) if files.isdir(path) else [location]:
+    for part in table_parts(request, "Parquet"):
         with reading(part, "Parquet"), open_file(part) as file:
             metadata = pq.read_metadata(file)
         own = metadata.schema.to_arrow_schema().names
@@ -68,4 +67,4 @@ def row_groups(location: str) -> list[RowGroup]:
 
 
 def read_parquet(request: Request) -> Contents:
-    return read_parts(row_groups(request.location), request, "Parquet")
+    return read_parts(row_groups(request), request, "Parquet")

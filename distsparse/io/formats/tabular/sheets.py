@@ -1,17 +1,17 @@
-"""Tables of cells: delimited text, workbooks and ARFF."""
+"""Tables of cells: delimited text, which may be in parts, and workbooks."""
 
 import io
 import re
 import zipfile
 from dataclasses import replace
 
-import numpy as np
-
 from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file
+from distsparse.io.formats.folders import table_parts
 from distsparse.io.limits import MAX_SHEET_CELLS
-from distsparse.io.names import letters_of, listed, quoted, surely_names_labels
+from distsparse.io.names import letters_of, listed, quoted
+from distsparse.io.tables.preview import preview_table
 from distsparse.io.tables.reading import read_sheet
 from distsparse.io.tables.text import CellSheet, TextSheet
 
@@ -20,7 +20,11 @@ _XML_BYTES_PER_CELL = 60
 
 
 def read_text(request: Request) -> Contents:
-    sheet = TextSheet(request.location)
+    parts, header = table_parts(request, "a text table"), None
+    if len(parts) > 1:
+        first = TextSheet(parts[0])
+        header = preview_table(first.rows(), first, replace(request, location=parts[0])).names
+    sheet = TextSheet(request.location, parts, header)
     contents = read_sheet(sheet, request, "text table")
     if sheet.encoding == "cp1252":
         contents.notes.append("Text in Windows-1252")
@@ -29,7 +33,8 @@ def read_text(request: Request) -> Contents:
 
 def read_workbook(request: Request) -> Contents:
     sheet = open_workbook(request, _SHEETS_BY_ROLE.get(request.role, ()))
-    return read_sheet(sheet, request, "workbook")
+    options = replace(request.options, features=None)  # It has chosen the sheet.
+    return read_sheet(sheet, replace(request, options=options), "workbook")
 
 
 def open_workbook(request: Request, preferred: tuple[str, ...]) -> CellSheet:
@@ -84,33 +89,3 @@ def _check_declared_size(content: io.BytesIO, location: str) -> None:
                     f"{location}, part {member.filename}, spans {n_cells:,} cells; the limit is "
                     f"{MAX_SHEET_CELLS:,}. Delete stray far-off cells, or save it as CSV."
                 )
-
-
-def read_arff(request: Request) -> Contents:
-    from scipy.io import arff
-
-    with open_file(request.location) as file:
-        text = io.StringIO(file.read().decode("utf-8-sig"), newline=None)
-    try:
-        records, meta = arff.loadarff(text)
-    except (ValueError, IndexError, StopIteration, NotImplementedError, OSError) as error:
-        line = len(text.getvalue()[: text.tell()].splitlines())
-        raise InputError(
-            f"{request.location}, line {line:,}, is cut short or is not dense ARFF with numeric "
-            f"and nominal attributes ({error or type(error).__name__})."
-        ) from error
-    names = meta.names()
-    options = replace(request.options, header=True)
-    # By Weka's convention the class comes last.
-    is_class_last = meta.types()[-1] == "nominal" and not any(map(surely_names_labels, names))
-    if is_class_last and options.label_column is None:
-        options = replace(options, label_column=names[-1])
-    grid = [names, *zip(*(_arff_cells(records[name]) for name in names), strict=True)]
-    return read_sheet(CellSheet(grid), replace(request, options=options), "ARFF")
-
-
-def _arff_cells(column: np.ndarray) -> list[object]:
-    cells = column.tolist()
-    if column.dtype.kind == "S":
-        return ["" if cell == b"?" else cell.decode() for cell in cells]
-    return cells if column.dtype.kind == "f" else list(map(_plain, cells))

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from distsparse.errors import InputError
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import reading
 from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape
-from distsparse.io.tables.body import to_matrix
+from distsparse.io.names import may_name_labels, names_ids
+from distsparse.io.tables.body import from_vectors, to_matrix
 from distsparse.io.tables.preview import PREVIEW_CELLS, PREVIEW_ROWS, Preview
 from distsparse.io.tables.reading import described, read_sheet, samples_are_columns
 from distsparse.io.tables.roles import choose_roles
 from distsparse.io.tables.text import CellSheet
 from distsparse.samples.rows import Rows, stack
+
+if TYPE_CHECKING:
+    import dask.dataframe
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 _LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
@@ -40,6 +43,23 @@ class _HeldPart:
 
     def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
         return (self.table if columns is None else self.table.select(columns))[:n_rows]
+
+
+@dataclass(frozen=True)
+class _Partition:
+    frame: "dask.dataframe.DataFrame"
+    n_rows: int
+
+    def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
+        frame = self.frame.compute().iloc[:n_rows]
+        # Unless Dask knows its divisions, an unnamed index starts again in every partition.
+        has_ids = (
+            self.frame.known_divisions
+            or frame.index.name is not None
+            or frame.index.dtype.kind != "i"
+        )
+        table = _to_arrow(frame, preserve_index=has_ids)
+        return table if columns is None else table.select(columns)
 
 
 class _PartRows(Rows):
@@ -71,54 +91,108 @@ class _PartRows(Rows):
         if table.num_columns != 1 or not _is_list(table[0].type):
             with reading(self.place, "a table of numbers"):
                 return to_matrix(table, self.dtype)
-        vectors, width = table[0].combine_chunks(), self.shape[1]
-        if (vectors.value_lengths().fill_null(0).to_numpy() != width).any():
-            raise InputError(
-                f"{self.place} has vectors of other lengths than the first, {width:,}."
-            )
-        values = vectors.flatten().to_numpy(zero_copy_only=False)
-        return values.astype(self.dtype).reshape(-1, width)
+        return from_vectors(table[0].combine_chunks(), self.shape[1], self.dtype, self.place)
 
 
-def read_frame(frame: pd.DataFrame, request: Request) -> Contents:
-    if request.options.samples_in == "columns" and not isinstance(frame.index, pd.RangeIndex):
-        frame = frame.reset_index()
-    with reading(request.location, "a table"):
-        arrow = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
-    contents = read_held(arrow, request, "DataFrame")
-    if contents.ids is None:
-        contents.ids = _ids(frame.index.to_flat_index())
-    return contents
+def read_frame(frame: "pd.DataFrame | dask.dataframe.DataFrame", request: Request) -> Contents:
+    if isinstance(frame, pd.DataFrame):
+        with reading(request.location, "a table"):
+            return read_held(_to_arrow(frame), request, "DataFrame")
+    sizes = frame.map_partitions(len).compute()
+    parts = [_Partition(frame.partitions[i], size) for i, size in enumerate(sizes) if size]
+    check_shape(request.location, (sum(sizes),))
+    return read_parts(parts, request, "Dask DataFrame", shared=False)
 
 
-def read_held(arrow: pa.Table, request: Request, format_name: str) -> Contents:
+def _to_arrow(frame: pd.DataFrame, preserve_index: bool | None = None) -> pa.Table:
+    frame = frame.rename(columns=str)
+    if frame.index.nlevels > 1 or frame.index.dtype == object:
+        names = [name for name in frame.index.names if name is not None]
+        index = frame.index.to_flat_index().map(
+            lambda key: as_text(str(key) if isinstance(key, tuple) else key)
+        )
+        frame = frame.set_axis(index.rename(names[0] if len(names) == 1 else None))
+    if frame.index.name in frame.columns:
+        frame = frame.rename_axis(None)
+    sparse = {
+        name: kind.subtype
+        for name, kind in frame.dtypes.items()
+        if isinstance(kind, pd.SparseDtype)
+    }
+    return pa.Table.from_pandas(
+        frame.astype(sparse) if sparse else frame, preserve_index=preserve_index
+    )
+
+
+def read_held(
+    arrow: pa.Table, request: Request, format_name: str, declared_label: int | None = None
+) -> Contents:
     """Read a table that is in memory."""
     check_shape(request.location, arrow.shape)
-    contents = read_parts([_HeldPart(arrow, len(arrow))], request, format_name)
+    contents = read_parts([_HeldPart(arrow, len(arrow))], request, format_name, declared_label)
     contents.data = contents.data[:]
     return contents
 
 
-def read_parts(parts: Sequence[Part], request: Request, format_name: str) -> Contents:
-    n_rows = max(PREVIEW_ROWS, PREVIEW_CELLS // max(1, parts[0].read(n_rows=1).num_columns))
+def read_parts(
+    parts: Sequence[Part],
+    request: Request,
+    format_name: str,
+    declared_label: int | None = None,
+    *,
+    shared: bool = True,
+) -> Contents:
+    schema = parts[0].read(n_rows=1).schema
+    n_rows = max(PREVIEW_ROWS, PREVIEW_CELLS // max(1, len(schema)))
     heads: list[pa.Table] = []
     for part in parts[:PREVIEW_ROWS]:
         if (n_lacking := n_rows - sum(map(len, heads))) > 0:
             heads.append(part.read(n_rows=n_lacking))
-    head = pa.concat_tables(heads, promote_options="permissive")
-    table = preview_arrow(head, request.location, len(head) == sum(p.n_rows for p in parts))
+    levels = _index_levels(schema, request)
+    index = [level for level in levels if isinstance(level, str)]
+    head = pa.concat_tables(heads, promote_options="permissive").drop_columns(index)
+    n_samples, names = sum(part.n_rows for part in parts), head.column_names
+    table = preview_arrow(head, request.location, len(head) == n_samples)
+    table.label = declared_label
     if samples_are_columns(table, request):
-        return _read_transposed(read_columns(parts), request, format_name)
-    roles, names = choose_roles(table, request), head.column_names
+        return _read_transposed(read_columns(parts, [*index[:1], *names]), request, format_name)
+    roles = choose_roles(table, request)
     data = _PartRows(parts, head.select(roles.features), request.location)
-    contents = described(table, roles, format_name, data)
-    if wanted := {names[column] for column in (roles.label, roles.id) if column is not None}:
-        columns = read_columns(parts, list(wanted))
+    data.shared = shared
+    wanted = [*(names[column] for column in roles.described_by), *index[:1]]
+    whole = read_columns(parts, wanted) if wanted else {}
+    columns = {column: whole[names[column]] for column in roles.described_by}
+    contents = described(table, roles, format_name, data, columns)
     if roles.label is not None:
-        contents.labels, contents.labeled = _labels(columns[names[roles.label]])
-    if roles.id is not None:
-        contents.ids = _ids(pd.Index(columns[names[roles.id]].to_pandas()))
+        contents.labels, contents.labeled = _labels(columns[roles.label])
+    # An index names the samples better than a column that merely never repeats.
+    is_named = roles.id is not None and (request.options.id_column or names_ids(names[roles.id]))
+    if index and not is_named:
+        contents.ids = _ids(pd.Index(whole[index[0]].to_pandas()))
+        contents.id_column = None if index[0].startswith("__") else index[0]
+    elif roles.id is not None:
+        contents.ids = _ids(pd.Index(columns[roles.id].to_pandas()))
+    elif (
+        levels
+        and len(ids := range(*(levels[0][k] for k in ("start", "stop", "step")))) == n_samples
+    ):
+        contents.ids = None if ids == range(n_samples) else np.array(ids)
     return contents
+
+
+def _index_levels(schema: pa.Schema, request: Request) -> list:
+    """Where pandas has put its index: in columns, or in a range that the metadata describes.
+
+    A column that is the labels, or that an option names, stays a column like any other.
+    """
+    options = request.options
+    named = [options.label_column, options.id_column, *options.ignore_columns]
+    return [
+        level
+        for level in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(level, dict)
+        or (level in schema.names and level not in named and not may_name_labels(level))
+    ]
 
 
 def read_columns(parts: Sequence[Part], columns: Sequence[str] | None = None) -> pa.Table:
@@ -130,7 +204,7 @@ def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
     is_text = np.zeros(head.shape, bool)
     columns: list[Sequence[str] | np.ndarray] = []
     for index, column in enumerate(head.columns):
-        if any(test(column.type) for test in _NUMERIC):
+        if _is_numeric(column.type):
             numbers[:, index] = column.cast(pa.float64(), safe=False).to_numpy()
             columns.append(numbers[:, index])
         else:
@@ -138,8 +212,17 @@ def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
             columns.append(["" if cell is None else str(cell) for cell in cells])
             is_text[:, index] = [bool(cell) for cell in columns[-1]]
     names = [name.strip() for name in head.column_names]
-    vectors = [index for index, kind in enumerate(head.schema.types) if _is_list(kind)]
-    return Preview(place, names, columns, numbers, is_text, is_whole_table, vectors=vectors)
+    table = Preview(place, names, columns, numbers, is_text, is_whole_table, is_typed=True)
+    kinds = list(enumerate(head.schema.types))
+    table.vectors = [c for c, kind in kinds if _is_list(kind) and _is_numeric(kind.value_type)]
+    table.categories = [c for c, kind in kinds if pa.types.is_dictionary(kind)]
+    if not is_whole_table:  # A column of numbers may begin with a long gap.
+        table.is_numeric = np.array([_is_numeric(kind) for _, kind in kinds], bool)
+    return table
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _NUMERIC)
 
 
 def _is_list(kind: pa.DataType) -> bool:
