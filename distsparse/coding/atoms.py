@@ -46,10 +46,6 @@ class Atoms:
         """Whether the solver can work with atoms that are sharded or regenerated."""
         return not self.occlusion
 
-    @property
-    def recipe(self) -> ShiftedDictionary:
-        return self.shifted
-
     def part(self, rows: slice, is_held: bool) -> Dictionary:
         """The atoms of some samples, numbered from 0: in one array, or else regenerated."""
         part, span = self.shifted.part(rows), self.shifted.atom_range(rows)

@@ -25,13 +25,5 @@ class Training:
     # Further state, by name: arrays, plain values and chains, in any nesting of dicts and tuples.
     extras: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def feature_map(self) -> Any:
-        from types import SimpleNamespace
-
-        from distsparse.features.reductions import n_features_of
-
-        return SimpleNamespace(n_features=n_features_of(self.chain))
-
     def features_of(self, samples: Samples) -> np.ndarray:
         return (self.conversion + self.chain).transform(samples)

@@ -260,10 +260,6 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
     def _explain(self, queries: Samples) -> Explanation:
         return self.atoms_.explain(self.training_.features_of(queries), self.n_jobs)
 
-    @property
-    def engine_(self) -> Atoms:
-        return self.atoms_
-
 
 def _plain_problem(settings: Settled, shape: tuple[int, ...]) -> dict[str, Any]:
     """The shifts and the sums where neither is given."""

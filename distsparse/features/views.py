@@ -19,7 +19,6 @@ from distsparse.kernels.threads import map_in_threads
 from distsparse.samples.blocks import dense_if_narrow, read_flat, width_of
 from distsparse.samples.types import Samples
 
-View = Chain
 WIDEST = 128
 _WHITENED = 50
 _MOST_FOR_SPHERING = 32  # Among more features, sphering mostly amplifies noise.

@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.io.datasets import Layout, fingerprint, layout, open_dataset
+from distsparse.io.datasets import Layout, layout, open_dataset
+from distsparse.io.fingerprints import has_fingerprint
 from distsparse.io.labels import as_text
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import read_rows
-from distsparse.stores import cubes, groups
+from distsparse.stores import cubes, groups, outages
 
 
 class Inputs:
@@ -25,10 +26,12 @@ class Inputs:
         if location is None:
             raise InputError(f"The input {role!r} was not a file.")
         try:
-            current = fingerprint(location, self.options)
+            with outages.impatient():
+                known = self.cube.attrs["fingerprints"][role]
+                is_same = has_fingerprint(location, self.options, known)
         except OSError as error:
             raise InputError(f"{location} cannot be reached: {error}") from error
-        if current != self.cube.attrs["fingerprints"][role]:
+        if not is_same:
             raise InputError(f"{location} has changed since the job read it.")
         return location
 
