@@ -31,9 +31,21 @@ def dense(block: Block) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
 
+def is_wide_sparse(block: Block) -> bool:
+    """Whether even a block of these samples must stay sparse."""
+    return sparse.issparse(block) and block.shape[1] > _WIDEST_DENSIFIED
+
+
 def dense_if_narrow(block: Block) -> Block:
     """Narrow sparse samples take the dense path, so that their form does not change a result."""
-    return dense(block) if block.shape[1] <= _WIDEST_DENSIFIED else block
+    return block if is_wide_sparse(block) else dense(block)
+
+
+def row_peaks(block: Block) -> np.ndarray:
+    """The largest magnitude in each row, in float64."""
+    if isinstance(block, np.ndarray):
+        return np.maximum(block.max(axis=1).astype(float), -block.min(axis=1).astype(float))
+    return abs(block.astype(float)).max(axis=1).toarray().ravel()
 
 
 def row_slices(n_rows: int, width: int, at_least: int = 1) -> list[slice]:

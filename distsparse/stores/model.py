@@ -113,6 +113,10 @@ class ModelStore:
         return tuple(self._model["shapes"]["samples"])
 
     @property
+    def is_sparse(self) -> bool:
+        return "samples" not in self.group
+
+    @property
     def source_rows(self) -> np.ndarray:
         has_gaps = "source_row" in self.group
         return self.group["source_row"][:] if has_gaps else np.arange(self.shape[0])

@@ -9,10 +9,11 @@ import xarray as xr
 from scipy import sparse
 
 from distsparse.coding.l1 import solver
-from distsparse.io.samples import ids_of, invalid_rows, labels_of
+from distsparse.io.samples import ids_of, invalid_rows, labels_of, read_rows
 from distsparse.jobs.classify.queries import BlockReader, block_rows
 from distsparse.jobs.classify.training import Model, Profile
 from distsparse.jobs.runtime.executors import timed
+from distsparse.samples.types import Block
 from distsparse.status import Status
 from distsparse.stores.cubes import Cube
 
@@ -65,7 +66,7 @@ def classify_block(
     """Write one block's results. Return the number of its queries, and their largest gap."""
     with timed("read"):
         queries = reader.open(block)
-    values = queries["data"].to_numpy()
+    values = read_rows(queries)
     valid = ~invalid_rows(values)
     with timed("solve"):
         results = _solve(model, values[valid], cube) if valid.any() else {}
@@ -78,10 +79,10 @@ def classify_block(
         results["true_label"] = _spread(truth[labeled], labeled, cube.fills["true_label"])
     with timed("write"):
         cube.write({"sample": block_rows(block)}, sample=ids_of(queries), **results)
-    return len(values), float(gaps[np.isfinite(gaps)].max(initial=0))
+    return len(valid), float(gaps[np.isfinite(gaps)].max(initial=0))
 
 
-def _solve(model: Model, queries: np.ndarray, cube: Cube) -> dict[str, np.ndarray]:
+def _solve(model: Model, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
     explanation = model.classifier.explain(queries)
     atoms, coefficients = _by_strength(explanation.codes.coef)
     strongest = atoms[:, :STRONGEST_ATOMS]

@@ -17,8 +17,8 @@ from distsparse.io.samples import (
     rows_source,
 )
 from distsparse.jobs.runtime.job import Source, location_of
-from distsparse.samples.blocks import dense
 from distsparse.samples.rows import ArrayRows, LazyArray, Rows
+from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ _PLAIN_VARIABLES = {"data", "label", "labeled"}
 # Dask warns of a task that carries more than 10 MB.
 _SENT_BYTES = 8e6
 _READ_BYTES = 64e6
+_SPARSE_ROWS = 2048
 
 
 class Queries:
@@ -54,10 +55,10 @@ class Queries:
             self._dataset = self.reader.open(self.block(slice(0, min(_HEAD, self.size))))
             logger.info("Read %s: %s samples, in blocks", name, f"{self.size:,}")
 
-    def head(self) -> np.ndarray:
+    def head(self) -> Block:
         """The values of the first few queries."""
         rows = rows_source(self._dataset)
-        return dense(rows[: min(_HEAD, rows.block_rows)])
+        return rows[: min(_HEAD, rows.block_rows)]
 
     def id_dtype(self) -> np.dtype:
         return ids_of(self._dataset.isel(sample=slice(1))).dtype
@@ -78,6 +79,8 @@ class Queries:
         data = self._dataset["data"]
         carried = self._unread is None and self.reader.rows is None
         row_bytes = math.prod(data.shape[1:]) * (data.dtype.itemsize if carried else 8) + 100
+        if (rows := rows_source(self._dataset)).sparse:  # Its own blocks have a bounded size.
+            return max(1, min(rows.block_rows // 2, _SPARSE_ROWS))
         return max(1, int((_SENT_BYTES if carried else _READ_BYTES) / row_bytes))
 
     def block(self, rows: slice) -> xr.Dataset:
@@ -86,8 +89,7 @@ class Queries:
         else:
             block = self._dataset.drop_vars("data").isel(sample=rows)
             if self.reader.rows is None:
-                values = rows_source(self._dataset)[rows]
-                values = values if isinstance(values, np.ndarray) else LazyArray(ArrayRows(values))
+                values = _for_xarray(rows_source(self._dataset)[rows])
                 block["data"] = (self._dataset["data"].dims, values)
         return block.assign_attrs(start=rows.start, stop=rows.stop, opened=self._unread is None)
 
@@ -100,14 +102,14 @@ class BlockReader:
         self.rows = rows
 
     def open(self, block: xr.Dataset) -> xr.Dataset:
-        """The data set of one block, with `data` as a dense array."""
+        """The data set of one block, with its `data` in memory."""
         rows = block_rows(block)
         if not block.attrs["opened"]:
             block = block.compute(scheduler="synchronous")
             if "sample" not in block.coords:
                 block = block.assign_coords(sample=np.arange(rows.start, rows.stop))
             block = open_dataset(block, self._options, role="queries", like=self._like, quiet=True)
-        values = dense(rows_source(block)[:] if self.rows is None else self.rows[rows])
+        values = _for_xarray(rows_source(block)[:] if self.rows is None else self.rows[rows])
         data = (sample_dimensions(values.shape), values)
         block = block.assign(data=data).assign_attrs(source=self._name)
         if self._options.on_invalid == "refuse":
@@ -118,6 +120,10 @@ class BlockReader:
 def block_rows(block: xr.Dataset) -> slice:
     """Where a block from `Queries.block` lies among the queries."""
     return slice(block.attrs["start"], block.attrs["stop"])
+
+
+def _for_xarray(values: Block) -> np.ndarray | LazyArray:
+    return values if isinstance(values, np.ndarray) else LazyArray(ArrayRows(values))
 
 
 def _unread_table(source: Any, options: ReadOptions) -> xr.Dataset | None:

@@ -37,6 +37,7 @@ class Profile:
     magnitudes: Magnitudes | None
     n_samples: int
     parameters: Mapping[str, Any]
+    sparse: bool = False  # Then the layout says nothing of how much room the samples take.
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class TrainingData:
     @cached_property
     def profile(self) -> Profile:
         parameters, samples = self._classifier().get_params(), self._samples()
-        return Profile(layout(self._datasets[0]), _measured(samples), len(samples), parameters)
+        facts = (len(samples), parameters, samples.sparse)
+        return Profile(layout(self._datasets[0]), _measured(samples), *facts)
 
     def fit(self) -> Model:
         """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
@@ -115,13 +117,14 @@ class TrainingData:
 def read_profile(location: str) -> Profile:
     """The profile of a saved model. One from `save_model` has no record of files."""
     store = ModelStore.open(location)
+    facts = (store.shape[0], store.parameters, store.is_sparse)
     if source := store.source:
         magnitudes = source["magnitudes"] and Magnitudes(**source["magnitudes"])
-        return Profile(Layout(**source["layout"]), magnitudes, store.shape[0], store.parameters)
+        return Profile(Layout(**source["layout"]), magnitudes, *facts)
     samples, names = store.samples(), store.value_names
     listed = None if names is None else names.tolist()
     layout = Layout(store.shape[1:], listed, dtype=samples.dtype.name)
-    return Profile(layout, _measured(samples), store.shape[0], store.parameters)
+    return Profile(layout, _measured(samples), *facts)
 
 
 def open_model(location: str) -> Model:

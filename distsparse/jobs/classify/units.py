@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.samples.blocks import dense
+from distsparse.samples.blocks import read_flat, row_peaks
 from distsparse.samples.types import Block
 
 _FACTOR = 3.0
@@ -23,16 +23,16 @@ class Magnitudes:
 
 def measure(samples: Block) -> Magnitudes | None:
     """The magnitudes of those `samples` that are finite and not all zero, if there are any."""
-    samples = dense(samples)
-    values = samples.reshape(len(samples), -1).astype(np.float64)
-    values = values[np.isfinite(values).all(axis=1) & values.any(axis=1)]
-    if not len(values):
+    values = read_flat(samples, slice(None)).astype(np.float64)
+    peaks = row_peaks(values)
+    if not len(rows := np.flatnonzero(np.isfinite(peaks) & (peaks > 0))):
         return None
-    sizes = np.sqrt(np.mean(values**2, axis=1))
+    values, peaks, width = values[rows], peaks[rows].clip(min=1e-300), values.shape[1]
+    scaled = values * (1 / peaks)[:, None]  # So that the squares are finite.
+    sizes = peaks * np.sqrt((scaled * scaled).sum(axis=1) / width).clip(max=1)
     quantiles = np.quantile(sizes, [0, 0.05, 0.5, 0.95, 1]).tolist()
-    return Magnitudes(
-        float(values.min()), float(values.max()), float(np.mean(values < 0)), quantiles
-    )
+    negative_share = float((values < 0).sum() / len(rows) / width)
+    return Magnitudes(float(values.min()), float(values.max()), negative_share, quantiles)
 
 
 def refuse_other_units(training: Magnitudes | None, queries: Magnitudes | None) -> None:
