@@ -17,9 +17,16 @@ from distsparse.coding.l1.solver import Coder
 from distsparse.coding.verdicts import explain_codes
 from distsparse.features.catalogue import STEPS, conversions, preparations
 from distsparse.features.chain import Chain, FitData
-from distsparse.features.moments import Components, Moments, moments, principal_components
+from distsparse.features.moments import (
+    Components,
+    Moments,
+    gram_matrix,
+    moments,
+    principal_components,
+)
 from distsparse.features.reductions import Settled, finish, linear_step, preparation
-from distsparse.samples.blocks import dense, read_flat, width_of
+from distsparse.samples.blocks import dense, is_wide_sparse, read_flat, width_of
+from distsparse.samples.types import Block
 
 _PENALTY, _OTHER_PENALTIES = 0.05, (0.015, 0.2)
 _COMPONENTS, _FEWER_COMPONENTS, _MORE_COMPONENTS = 100, 30, 300
@@ -40,11 +47,11 @@ def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) ->
 
     @cache
     def losses(conversion: Chain) -> np.ndarray:
-        rows = _draw(classes, width_of(data.samples), data.seed)
+        rows = _draw(data, classes)
         drawn = data.among(rows)
         numbers = drawn.after(*conversion.fit(drawn).steps).held()
         trial = _Trial(numbers, classes[rows], n_jobs)
-        return trial.losses(_plain(width_of(numbers.samples), "auto"))
+        return trial.losses(_plain(width_of(numbers.samples), "auto") | {"robust": True})
 
     for other in others:
         best = other if _clearly_helps(losses(best) - losses(other)) else best
@@ -54,15 +61,16 @@ def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) ->
 def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | None) -> Settled:
     """The features and penalty. Each choice not `given` is changed in turn if it clearly helps."""
     width, normalize = width_of(data.samples), given["normalize"]
-    rows = _draw(classes, width, data.seed)
+    rows = _draw(data, classes)
     best, drawn = _plain(width, normalize), data.among(rows)
     if normalize is None:
-        square = np.mean(np.square(dense(drawn.whole()), dtype=float)) * width
+        found = moments(_prepared(drawn, given).blocks)
+        square = np.sum(found.variance + found.mean**2)
         return best | {"penalty": float(_PENALTY * (square or 1))} | dict(given)
 
     best, trial = best | dict(given), _Trial(drawn, classes[rows], n_jobs)
     if normalize == "auto" and not data.shape and "standardize" not in given:
-        best["standardize"] = _has_mixed_units(drawn)
+        best["standardize"] = _has_mixed_units(_prepared(drawn, best))
     for name, value in _changes(drawn, best):
         if name not in given and sum(map(len, trial.folds)) >= _FEWEST_PROBES:
             other = best | {name: value}
@@ -149,10 +157,11 @@ def _has_mixed_units(table: FitData) -> bool:
     return len(variances) > 1 and bool(variances[-1] > 10 * variances[: len(variances) // 2].sum())
 
 
-def _draw(classes: np.ndarray, width: int, seed: int) -> np.ndarray:
+def _draw(data: FitData, classes: np.ndarray) -> np.ndarray:
     """The rows on which to search, in order, from the classes in proportion."""
-    size = min(_SAMPLES, max(_SAMPLE_VALUES // width, 100))
-    random, counts = np.random.default_rng(seed), np.bincount(classes)
+    fewest = _PROBES if is_wide_sparse(read_flat(data.samples, slice(1))) else 100
+    size = min(_SAMPLES, max(_SAMPLE_VALUES // width_of(data.samples), fewest))
+    random, counts = np.random.default_rng(data.seed), np.bincount(classes)
     order = np.lexsort((random.random(len(classes)), random.permutation(len(counts))[classes]))
     in_order = classes[order]
     starts = np.flatnonzero(np.diff(in_order, prepend=-1))
@@ -201,11 +210,10 @@ class _Trial:
 
     def _analysed(self, settings: Settled) -> tuple[np.ndarray, list[tuple[Moments, Components]]]:
         """The prepared samples, and the components that they have without each fold."""
-        chain = preparation(settings)
-        key = (settings["standardize"], *(step.name for step in chain.steps))
+        key = (settings["standardize"], *(step.name for step in preparation(settings).steps))
         if key not in self._analyses:
-            prepared = self._data.after(*chain.fit(self._data).steps).whole()
-            points, analyses = _coordinates(dense(prepared), settings["standardize"]), []
+            prepared = _prepared(self._data, settings).whole()
+            points, analyses = _coordinates(prepared, settings["standardize"]), []
             for fold in self.folds:
                 rest = [np.delete(points, fold, axis=0)].copy
                 found = moments(rest)
@@ -214,16 +222,19 @@ class _Trial:
         return self._analyses[key]
 
 
-def _coordinates(samples: np.ndarray, standardize: bool) -> np.ndarray:
+def _prepared(data: FitData, settings: Settled) -> FitData:
+    return data.after(*preparation(settings).fit(data).steps)
+
+
+def _coordinates(samples: Block, standardize: bool) -> np.ndarray:
     """The samples, standardised if asked, in no more dimensions than there are samples."""
     found = moments(lambda: [samples])
-    points = samples - found.mean
-    if standardize:
-        points *= found.standard_gains
-    if points.shape[1] <= len(points):
-        return points
+    gains = found.standard_gains if standardize else 1.0
+    if samples.shape[1] <= samples.shape[0]:
+        return (dense(samples) - found.mean) * gains
     # Any factor of the Gram matrix will do, and the pivoted Cholesky one is much the cheapest.
-    factor, order, rank, _ = linalg.lapack.dpstrf(points @ points.T, lower=True)
+    gram = gram_matrix(samples, found.mean, gains)
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram, lower=True)
     return np.tril(factor)[np.argsort(order), : max(rank, 1)]
 
 

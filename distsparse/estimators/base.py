@@ -174,7 +174,8 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Make numbers of the samples. Only the default method tries to improve on numbers."""
         shape = shifted_shape(samples.shape[1:], settings.get("image_shape"))
         data, conversion = FitData(samples, classes, shape, settings["random_state"]), Chain()
-        if self._is_default(settings):
+        settings["robust"] = self._is_default(settings)
+        if settings["robust"]:
             conversion = choose_conversion(data, classes, self.n_jobs).fit(data)
         elif not is_numeric(samples):
             conversion = conversions(data)[0].fit(data)

@@ -20,7 +20,7 @@ from distsparse.features.reductions import Method, Settled, fit_features, n_comp
 from distsparse.features.shifts import Radii, Shifts
 from distsparse.features.steps.images import Deskew
 from distsparse.kernels.memory import memory_limit
-from distsparse.samples.blocks import dense, read_flat
+from distsparse.samples.blocks import dense, read_flat, row_peaks
 from distsparse.samples.types import Samples
 from distsparse.settings import Auto, Count, Range, Seed, Share
 
@@ -164,7 +164,8 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         queries = self._validate_queries(X)
         values = dense(read_flat(queries, slice(None))).astype(float)
         cleaned = self.atoms_.reconstruct(self._explain(queries).codes.coef)
-        errors = values - cleaned * np.linalg.norm(values, axis=1, keepdims=True)
+        peaks = row_peaks(values).clip(min=1e-300)[:, None]  # Squares might not be finite.
+        errors = values - cleaned * np.linalg.norm(values / peaks, axis=1, keepdims=True) * peaks
         return errors.reshape(queries.shape)
 
     def dictionary(self) -> "dask.array.Array":
@@ -208,7 +209,7 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
             settings["n_components"] = given.get("n_components")
         training = replace(start, chain=fit_features(data, settings), settings=settings)
         settings["n_components"] = n_components_of(training.chain)
-        if "shifts" in asked and settings["shifts"] and self._is_default(settings):
+        if "shifts" in asked and settings["shifts"] and settings["robust"]:
             settings["shifts"] = tuning.shift_radius(
                 lambda radius: self._atoms(training, shifts=radius), self.n_jobs
             )

@@ -1,5 +1,6 @@
 """Checking what users pass in, once, at the public edge."""
 
+import copy
 import math
 from typing import Annotated, Any
 
@@ -36,7 +37,12 @@ def as_samples(X: Any, name: str = "X") -> Samples:
         X = check_array(
             X, accept_sparse="csr", allow_nd=True, ensure_all_finite=False, input_name=name
         )
-        X = sparse.csr_array(X) if sparse.issparse(X) else X
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        try:
+            copy.copy(X).check_format(full_check=True)  # A stray index would corrupt memory.
+        except ValueError as error:
+            raise InputError(f"{name} is a malformed sparse matrix: {error}.") from None
     if math.isnan(sum(X.shape)):  # A Dask array that was made from a data frame.
         X = X.copy().compute_chunk_sizes()
     if len(X.shape) < 2 or 0 in X.shape:

@@ -4,14 +4,16 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData, Step
-from distsparse.features.steps import eigenmaps, images, lengths, linear
+from distsparse.features.steps import eigenmaps, guards, images, lengths, linear
 from distsparse.samples.types import Samples
 
 # In the order in which they apply. Of the steps that convert, the first that suits is the default.
 STEPS: list[type[Step]] = [
+    guards.Fence,
     images.Equalize,
     images.Deskew,
     lengths.Root,
+    guards.UsedColumns,
     linear.Linear,
     eigenmaps.Eigenmap,
     lengths.UnitLength,

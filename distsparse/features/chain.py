@@ -43,6 +43,10 @@ class Step:
         """The new rows. `block` is never changed."""
         raise NotImplementedError
 
+    def for_fitting(self, block: Block) -> Block:
+        """The rows to which the steps after this one are fitted."""
+        return self.transform(block)
+
 
 @dataclass(frozen=True, eq=False)
 class FitData:
@@ -57,7 +61,9 @@ class FitData:
     def blocks(self) -> Iterator[Block]:
         """One pass over the samples, which are flat."""
         for block in flat_blocks(self.samples):
-            yield Chain(self.before).apply(block)
+            for step in self.before:
+                block = step.for_fitting(block)
+            yield block
 
     def whole(self) -> Block:
         return stack(list(self.blocks()))

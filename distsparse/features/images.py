@@ -5,6 +5,7 @@ import numpy as np
 from distsparse.kernels.compiled import kernel
 
 _LEVELS = 1024
+_NARROWEST = 1e-280  # An image whose range is below this, or above its inverse, counts as blank.
 _SPREAD = 0.18  # Of the frame. Ink with this standard deviation fills it, with a margin.
 
 
@@ -32,7 +33,10 @@ def _equalize(rows: np.ndarray) -> None:
     shares = np.empty(_LEVELS + 1)
     for row in rows:
         least, greatest = _extremes(row)
-        gain = _LEVELS / (greatest - least) if greatest > least else 0.0
+        if not _NARROWEST < greatest - least < 1 / _NARROWEST:
+            row[:] = 0.5
+            continue
+        gain = _LEVELS / (greatest - least)
         for level in range(len(shares)):
             shares[level] = 0.0
         # Off centre, so that rounding in other units moves no grey level across a boundary.
@@ -53,7 +57,7 @@ def _deskew(images: np.ndarray) -> None:
     for image in images:
         values = image.ravel()
         least, greatest = _extremes(values)
-        if greatest == least:
+        if not _NARROWEST < greatest - least < 1 / _NARROWEST:
             continue
         background = least if 2 * values.sum() <= (least + greatest) * len(values) else greatest
         for row in range(height):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from distsparse.samples.blocks import dense
+from distsparse.samples.blocks import dense, is_wide_sparse
+from distsparse.samples.rows import stack
 from distsparse.samples.types import Block
 
 Blocks = Callable[[], Iterable[Block]]  # Each call starts a pass over dense or sparse blocks.
@@ -15,6 +16,7 @@ _EXACT_SIDE = 2048  # Up to this many samples or features, the components are ex
 _EXACT_VALUES = 2**27  # The most values to hold at once for the samples' Gram matrix.
 _POWER_STEPS = 3
 _NULL = 1e-10  # Of the largest variance.
+_LEAST_VARIANCE = 1e-200  # A smaller one counts as 0, since dividing by it could overflow.
 
 
 class Moments(NamedTuple):
@@ -51,7 +53,7 @@ def moments(blocks: Blocks) -> Moments:
         apart, share = block_mean - mean, size / (count + size)
         mean, squares = mean + share * apart, squares + block_squares + count * share * apart**2
         count += size
-    return Moments(count, mean, squares / count)
+    return Moments(count, mean, np.where(squares > _LEAST_VARIANCE, squares / count, 0))
 
 
 def principal_components(
@@ -71,17 +73,35 @@ def principal_components(
             scatter += centred.T @ centred
         squares, axes = _leading(scatter * np.outer(gains, gains), n_components)
     elif count <= _EXACT_SIDE and count * width <= _EXACT_VALUES:
-        centred = np.vstack([(dense(block) - mean) * gains for block in blocks()])
-        squares, weights = _leading(centred @ centred.T, n_components)
-        axes = centred.T @ (weights / np.sqrt(squares))
+        rows = stack(list(blocks()))
+        squares, weights = _leading(gram_matrix(rows, mean, gains), n_components)
+        axes = gains[:, None] * _centred_sums(rows, mean, weights / np.sqrt(squares))
     else:
         squares, axes = _by_subspace_iteration(blocks, mean, gains, n_components, seed)
     return Components(axes, squares / count)
 
 
+def gram_matrix(rows: Block, mean: np.ndarray, gains: np.ndarray | float) -> np.ndarray:
+    """The products of the rows of (rows − mean) × gains with one another."""
+    if not is_wide_sparse(rows):
+        centred = dense(rows) - mean
+        centred *= gains
+        return centred @ centred.T
+    scaled, centre = sparse.csr_array(rows * np.broadcast_to(gains, len(mean))), mean * gains
+    along = scaled @ centre
+    return (scaled @ scaled.T).toarray() - along - along[:, None] + centre @ centre
+
+
+def _centred_sums(rows: Block, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(rows − mean)ᵀ · weights, without making sparse rows dense."""
+    if sparse.issparse(rows):
+        return rows.T @ weights - np.outer(mean, weights.sum(axis=0))
+    return (rows - mean).T @ weights
+
+
 def _leading(scatter: np.ndarray, n_components: int) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = linalg.eigh(scatter, driver="evd", check_finite=False)
-    rank = min(n_components, np.count_nonzero(values > max(_NULL * values[-1], 0)))
+    rank = min(n_components, np.count_nonzero(values > max(_NULL * values[-1], _LEAST_VARIANCE)))
     return values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
 
 
@@ -96,8 +116,7 @@ def _by_subspace_iteration(
         scattered = np.zeros(basis.shape)
         for block in blocks():
             if sparse.issparse(block):
-                scores = block @ probes - mean @ probes
-                scattered += block.T @ scores - np.outer(mean, scores.sum(axis=0))
+                scattered += _centred_sums(block, mean, block @ probes - mean @ probes)
             else:
                 centred = block - mean
                 scattered += centred.T @ (centred @ probes)

@@ -13,6 +13,7 @@ import numpy as np
 from distsparse.features.catalogue import STEPS, conversions
 from distsparse.features.chain import Chain, FitData
 from distsparse.features.steps.eigenmaps import N_NEIGHBORS, Eigenmap
+from distsparse.features.steps.guards import Fence, UsedColumns
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.features.steps.linear import Linear
 from distsparse.samples.rows import SelectedRows, as_rows
@@ -33,7 +34,10 @@ _LANDMARKS = 3000
 
 def preparation(settings: Settled) -> Chain:
     """The steps that precede shifting."""
-    return Chain(tuple(step() for step in STEPS if settings.get(step.name)))
+    fence = Fence(settings.get("robust", False), settings.get("standardize", False))
+    chosen = [step() for step in STEPS if settings.get(step.name)]
+    # Occlusion's error has an entry for every column.
+    return Chain((fence, *chosen) if settings.get("occlusion") else (fence, *chosen, UsedColumns()))
 
 
 def linear_step(settings: Settled) -> Linear:

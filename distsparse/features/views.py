@@ -7,16 +7,16 @@ depends on the data's unit or offset.
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from distsparse.features.catalogue import conversions, preparations
 from distsparse.features.chain import Chain, FitData
 from distsparse.features.moments import moments, principal_components
 from distsparse.features.shapes import shifted_shape
+from distsparse.features.steps.guards import Fence, UsedColumns
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.features.steps.linear import Linear
 from distsparse.kernels.threads import map_in_threads
-from distsparse.samples.blocks import dense_if_narrow, read_flat, width_of
+from distsparse.samples.blocks import dense_if_narrow, is_wide_sparse, read_flat, width_of
 from distsparse.samples.types import Samples
 
 WIDEST = 128
@@ -28,8 +28,8 @@ def plain_view(sample: Samples, seed: int) -> Chain:
     """The features as they are. Only those too wide to be made dense are reduced."""
     data = _data_of(sample, seed)
     start, data = _started(conversions(data)[0], data)
-    size = WIDEST if sparse.issparse(data.samples) else None
-    return start + Chain((Linear(n_components=size, rough=True),), "raw").fit(data)
+    linear = Linear(n_components=WIDEST if is_wide_sparse(data.whole()) else None, rough=True)
+    return start + Chain((Fence(), UsedColumns(), linear), "raw").fit(data)
 
 
 def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[Chain]:
@@ -52,11 +52,15 @@ def _started(steps: Chain, data: FitData) -> tuple[Chain, FitData]:
 
 def _views_of(data: FitData, n_jobs: int | None) -> list[Chain]:
     def family(steps: Chain, standardize: bool = False) -> tuple[Chain, Linear, FitData]:
-        start, prepared = _started(steps, data)
+        first, given = (
+            _started(Chain((Fence(robust=True, per_column=True),)), data) if standardize else fenced
+        )
+        start, prepared = _started(steps + Chain((UsedColumns(),)), given)
         linear = Linear(standardize=standardize, n_components=WIDEST, rough=True)
-        return start, linear.fit(prepared), prepared
+        return first + start, linear.fit(prepared), prepared
 
-    offered = [view for step in reversed(preparations(data)) for view in step.views(data)]
+    fenced = _started(Chain((Fence(robust=True),)), data)
+    offered = [view for step in reversed(preparations(data)) for view in step.views(fenced[1])]
     plans = [(Chain(name="raw"), False), (Chain(name="standardized"), True)]
     plans += [(steps, False) for steps in offered]
     families = map_in_threads(lambda plan: family(*plan), plans, n_jobs)

@@ -12,6 +12,7 @@ from distsparse.samples.types import Block
 
 _FEWEST_FOR_ROOTS = 10  # Unit length costs a dimension, which few features cannot spare.
 _MEDIAN_VALUES = 200_000
+_FARTHEST = 1e15  # Squares must stay finite in float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,10 @@ class UnitLength(Step):
 
     def transform(self, block: Block) -> np.ndarray:
         block = dense(block)
-        lengths = np.sqrt(np.vecdot(block, block) + self.lift**2)[:, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            lengths = np.sqrt(np.vecdot(block, block) + self.lift**2)[:, None]
+        if not np.isfinite(lengths).all():  # As where a column that hardly varies is standardised.
+            return self.transform(np.nan_to_num(block).clip(-_FARTHEST, _FARTHEST))
         gains = 1 / np.where(lengths > 0, lengths, 1)
         features = np.empty((len(block), block.shape[1] + bool(self.lift)), block.dtype)
         np.multiply(block, gains, out=features[:, : block.shape[1]])

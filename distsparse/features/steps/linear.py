@@ -86,6 +86,7 @@ class Linear(Step):
         scaled = self._rounded(centred)
         return scaled if self.projection is None else scaled @ self._rough_axes
 
+    @np.errstate(over="ignore", invalid="ignore")  # `UnitLength` mends what float32 cannot hold.
     def of_shifted(self, rows: np.ndarray, shifts: Shifts, dtype: DTypeLike) -> np.ndarray:
         """The map of every shift of every row, a row's shifts together."""
         if self.projection is None:
