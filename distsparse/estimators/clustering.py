@@ -23,6 +23,7 @@ from distsparse.estimators.graph_inputs import (
     is_labelled,
 )
 from distsparse.estimators.validation import check_count, validate_samples
+from distsparse.features.chain import Chain
 from distsparse.graph.laplacian import Graph
 from distsparse.kernels.threads import blas_threads_for
 from distsparse.labelling.build import build, build_given
@@ -33,7 +34,7 @@ from distsparse.labelling.suggestions import suggest
 from distsparse.samples.partition import Partition
 from distsparse.samples.rows import as_rows
 from distsparse.samples.shares import Share
-from distsparse.samples.types import Samples
+from distsparse.samples.types import Block, Samples
 
 logger = logging.getLogger("distsparse")
 
@@ -104,19 +105,23 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
             raise InputError(
                 "FrameletClustering requires y to be passed, but the target y is None."
             )
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
-        if len(y) != X.shape[0]:
-            raise InputError(f"X has {X.shape[0]} samples but y has {len(y)}. They must be equal.")
-        self.classes_, given = encode_labels(y, self.unlabeled)
+        X, labels = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        if len(labels) != X.shape[0]:
+            raise InputError(
+                f"X has {X.shape[0]} samples but y has {len(labels)}. They must agree."
+            )
+        self.classes_, given = encode_labels(labels, self.unlabeled)
         settings = for_classes(settings_from(vars(self)), self.classes_.tolist())
-        samples, self._seed = Partition.whole(len(y), settings.n_jobs), settings.seed
+        samples, self._seed = Partition.whole(len(labels), settings.n_jobs), settings.seed
+        shelf: dict[str, Block] = {}
+        views: list[Chain] = []
         with blas_threads_for(max(math.prod(X.shape), len(given) ** 2)):
             if settings.affinity == "precomputed":
                 adjacency, directed = check_adjacency(X)
-                self._built, views = build_given(samples, adjacency, settings.seed, {}), []
+                self._built = build_given(samples, adjacency, settings.seed, shelf)
                 self._built.choices["symmetrized"] = directed
             else:
-                self._built, views = build(Share(as_rows(X), samples), settings, {}, given)
+                self._built, views = build(Share(as_rows(X), samples), settings, shelf, given)
             vertices = samples.resized(self._built.vertex_bounds[-1])
             solution = solve(self._built, vertices, given, settings)
         weights = solution.labelling.view_weights.tolist()
@@ -171,12 +176,12 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         -------
         accuracy : from 0 to 1.
         """
-        y = column_or_1d(y)
-        weights = is_labelled(y, self.unlabeled) * (1 if sample_weight is None else sample_weight)
+        labels, factors = column_or_1d(y), 1 if sample_weight is None else sample_weight
+        weights = np.multiply(is_labelled(labels, self.unlabeled), factors)
         if not weights.any():
             raise InputError("No sample has a label, so there is nothing to score.")
         scored = weights > 0
-        return float(np.average(self.predict(X)[scored] == y[scored], weights=weights[scored]))
+        return float(np.average(self.predict(X)[scored] == labels[scored], weights=weights[scored]))
 
     def suggest(self, n: int) -> np.ndarray:
         """Find the unlabelled samples that are most worth labelling next.

@@ -64,23 +64,23 @@ def adjacency_from_edges(
     return symmetrize(Partition.whole(n_vertices), rows, columns, values)
 
 
-def check_weights(matrix: Matrix) -> sparse.csr_array:
-    """A CSR of finite, non-negative weights. It may share memory with `matrix`."""
-    if not sparse.issparse(matrix):
-        matrix = np.asarray(matrix)
-        matrix = matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix
+def check_weights(given: Matrix) -> sparse.csr_array:
+    """A CSR of finite, non-negative weights. It may share memory with the `given` matrix."""
+    matrix = given if isinstance(given, sparse.sparray | sparse.spmatrix) else np.asarray(given)
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"An adjacency is a matrix of real weights; got {matrix.dtype} of shape {matrix.shape}."
         )
+    if matrix.dtype == np.float16:  # SciPy has no such sparse type.
+        matrix = matrix.astype(np.float32)
     try:  # SciPy's conversions, like our kernels, follow the indices unchecked.
         if hasattr(matrix, "check_format"):
             copy.copy(matrix).check_format(full_check=True)
-        weights = sparse.csr_array(
-            matrix if hasattr(matrix, "indptr") else sparse.coo_array(matrix)
-        )
+        elif sparse.issparse(matrix):
+            matrix = sparse.coo_array(matrix)
     except ValueError as error:
         raise InputError(f"The adjacency is no valid sparse matrix: {error}.") from None
+    weights = sparse.csr_array(matrix)
     if weights.nnz and not 0 <= weights.data.min() <= float(weights.data.max()) < _LARGEST_WEIGHT:
         entry = np.argmax(~((weights.data >= 0) & (weights.data.astype(float) < _LARGEST_WEIGHT)))
         row = np.searchsorted(weights.indptr, entry, side="right") - 1

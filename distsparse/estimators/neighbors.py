@@ -63,7 +63,8 @@ def nearest_neighbors(
         raise InputError(f"k is {k}, but each of {n_samples} samples has {n_samples - 1} others.")
     if max(float(samples.max()), -float(samples.min())) > LARGEST:
         raise InputError(OVERFLOW)
-    if sparse.issparse(samples) and math.prod(samples.shape) > _MOST_SWELLING * samples.nnz:
+    # The size of a sparse array counts only what it stores.
+    if math.prod(samples.shape) > _MOST_SWELLING * samples.size:
         return _among_sparse(samples.astype(np.float64), k)
     points = np.ascontiguousarray(dense(samples), np.result_type(samples.dtype, np.float32))
     if exact is None:

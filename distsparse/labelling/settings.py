@@ -59,7 +59,7 @@ def settings_from(values: Mapping[str, object]) -> Settings:
     return settings
 
 
-def for_classes(settings: Settings, classes: list[Hashable]) -> Settings:
+def for_classes(settings: Settings, classes: Sequence[Hashable]) -> Settings:
     """With `class_sizes` as shares that sum to 1, in the order of the `classes`."""
     if (given := settings.class_sizes) is None:
         return settings

@@ -1,7 +1,7 @@
 """From a built graph, and some labels, to an answer for every sample."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -124,7 +124,7 @@ def solve(
 
 def label_vertices(
     partition: Partition,
-    adjacencies: list[Callable[[], sparse.csr_array]],
+    adjacencies: Sequence[Callable[[], sparse.csr_array]],
     labels: Labels,
     settings: Settings,
     watcher: Watcher = UNWATCHED,
@@ -199,7 +199,7 @@ def _let_copies_vote(
 
 def _weigh_views(
     partition: Partition,
-    adjacencies: list[Callable[[], sparse.csr_array]],
+    adjacencies: Sequence[Callable[[], sparse.csr_array]],
     labels: Labels,
     settings: Settings,
     watcher: Watcher,
@@ -222,7 +222,9 @@ def _weigh_views(
     weights = view_weights([fit.surprise for fit in fits])
 
     def mixed(term: Callable[[int], Block]) -> Block:
-        return reduce(add, (float(weights[view]) * term(view) for view in weights.nonzero()[0]))
+        return reduce(
+            add, (each * term(view) for view, each in enumerate(weights.tolist()) if each)
+        )
 
     mixture = replace(
         fits[weights.argmax()],

@@ -48,8 +48,9 @@ def search(
     def exactly() -> Neighbors:
         # Every partition searches all of a few points, so that even ties fall as in a whole graph.
         index = NeighborIndex(points if is_whole else partition.gather(points))
-        found = index.nearest_others(k, partition.n_jobs)
-        return Neighbors(*(each[partition.start : partition.stop] for each in found))
+        ids, squared = index.nearest_others(k, partition.n_jobs)
+        own = slice(partition.start, partition.stop)
+        return Neighbors(ids[own], squared[own])
 
     if n_points <= _ALL_PAIRS_LIMIT or (is_whole and points.shape[1] <= TREE_DIMENSIONS):
         return exactly()

@@ -1,11 +1,13 @@
 """A clustering's samples, labels and given graph, as its coordinator holds them."""
 
 import dataclasses
+from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import Matrix, encode_labels
+from distsparse.estimators.graph_inputs import encode_labels
 from distsparse.io.datasets import open_dataset
 from distsparse.io.graphs import GivenGraph, is_graph, open_graph, open_vertices
 from distsparse.io.options import ReadOptions
@@ -13,11 +15,13 @@ from distsparse.io.samples import labels_of, refuse_invalid_if_quick
 from distsparse.jobs.runtime.job import Source, location_of
 from distsparse.stores.locations import Location
 
+GraphSource: TypeAlias = Location | sparse.sparray | sparse.spmatrix
+
 
 class ClusterInput:
     """Ids and `labels`, which go by row, are in memory. Features and a given `graph` may not be."""
 
-    def __init__(self, data: Source, graph: Location | Matrix | None, options: ReadOptions) -> None:
+    def __init__(self, data: Source, graph: GraphSource | None, options: ReadOptions) -> None:
         self.graph: GivenGraph | None
         if graph is None and (location := location_of(data)) and is_graph(location):
             self.dataset, self.graph = open_vertices(location, options)

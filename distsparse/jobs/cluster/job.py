@@ -14,7 +14,6 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
-from distsparse.estimators.graph_inputs import Matrix
 from distsparse.estimators.validation import check_count
 from distsparse.features.views import WIDEST
 from distsparse.graph.weights import neighbor_count
@@ -22,7 +21,7 @@ from distsparse.io.labels import as_text
 from distsparse.io.options import split_keywords
 from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
 from distsparse.jobs.cluster.building import from_edges, from_features
-from distsparse.jobs.cluster.inputs import ClusterInput
+from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
 from distsparse.jobs.cluster.storage import Folder, SavedRows, save_arrays
@@ -54,7 +53,7 @@ def cluster(
     data: Source,
     output: locations.Location,
     *,
-    graph: locations.Location | Matrix | None = None,
+    graph: GraphSource | None = None,
     partitions: int | None = None,
     suggest: int = 0,
     overwrite: bool = False,
@@ -119,7 +118,7 @@ class ClusterJob(Job):
 
     kind = "clustering"
     data: Source
-    graph: locations.Location | Matrix | None = None
+    graph: GraphSource | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
     partitions: int | None = None
     suggest: int = 0
@@ -300,12 +299,10 @@ def _threads_here() -> int:
     return thread_count(None)
 
 
-def _log_graph(graph: Built) -> None:
-    choices, facts = graph.choices, [f"{graph.vertex_bounds[-1]:,} vertices"]
-    if choices.get("neighbor_recall", 1) < 1:
-        facts.append(f"approximate neighbours with a recall of {choices['neighbor_recall']:.3f}")
-    if choices["partitions"] > 1:
-        facts.append(
-            f"{choices['partitions']} partitions that cut {choices['edge_cut']:.1%} of edges"
-        )
+def _log_graph(built: Built) -> None:
+    choices, facts = built.choices, [f"{built.vertex_bounds[-1]:,} vertices"]
+    if (recall := choices.get("neighbor_recall", 1)) != 1:
+        facts.append(f"approximate neighbours with a recall of {recall:.3f}")
+    if (count := choices["partitions"]) != 1:
+        facts.append(f"{count} partitions that cut {choices['edge_cut']:.1%} of edges")
     logger.info("Graph: %s", "; ".join(facts))

@@ -55,7 +55,10 @@ class Solve:
             picks = suggest(result.graph, solution.labels, confidence, self.n_suggestions, seed)
         with timed("write"):
             self._write(solution, vertices)
-        ending = {"n_iter": result.convergence.n_iter, "residuals": result.convergence.residuals}
+        ending: Choices = {
+            "n_iter": result.convergence.n_iter,
+            "residuals": result.convergence.residuals,
+        }
         suggested = vertices.fetch(self.built.row_of_vertex(vertices.rank), picks)
         return Outcome(solution.choices | ending, int(result.per_label["suspect"].sum()), suggested)
 

@@ -22,7 +22,7 @@ _MOST_OVERHEAD = 0.05  # The share of a solve's time that may go into its checkp
 
 def save_arrays(location: str, arrays: Mapping[str, ArrayLike]) -> None:
     with locations.whole_file(location) as file:
-        np.savez(file, **arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def load_arrays(location: str) -> dict[str, np.ndarray]:
@@ -120,7 +120,7 @@ class Checkpoints:
 
     def _save(self, solve: str, state: SolverState) -> None:
         began = time.monotonic()
-        facts = {
+        facts: dict[str, ArrayLike] = {
             "residual names": np.array(list(state.residuals), str),
             "residual values": list(state.residuals.values()),
             "done": state.done,
