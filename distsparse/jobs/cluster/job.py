@@ -101,7 +101,7 @@ def cluster(
     reading, settings = split_keywords(options)
     job = ClusterJob(
         data=locate(data),
-        graph=locate(graph),
+        graph=None if graph is None else locate(graph),
         output=locations.absolute(output),
         options=reading,
         settings=settings,

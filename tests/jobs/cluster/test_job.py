@@ -97,7 +97,7 @@ def test_equal_rows_vote_across_partitions(run):
 def test_defaults_that_are_spelt_out_make_no_other_job(tmp_path):
     def job_id(**settings):
         job = ClusterJob(data=data_set(), output=str(tmp_path / "out"), settings=settings)
-        return identify(job)["job_id"]
+        return identify(job, {})["job_id"]
 
     assert job_id() == job_id(n_jobs=1, n_neighbors=20, levels=np.int8(1), random_state=None)
     assert job_id(nu=2) == job_id(nu=2.0) != job_id()
