@@ -42,8 +42,8 @@ def choose_views(
     if settings.reduction or settings.n_components:
         classes = np.full(sample.shape[0], -1)
         classes[labels.vertex] = labels.class_index
-        method = settings.reduction or "pca"
-        reduced = fit_reduction(sample, classes, method, settings.n_components, seed, robust=True)
+        method, robust = settings.reduction or "pca", settings.affinity != "gaussian"
+        reduced = fit_reduction(sample, classes, method, settings.n_components, seed, robust=robust)
         settings = replace(settings, reduction=None, n_components=None)
         views = choose_views(reduced.transform(sample), labels, vertices, settings)
         return [reduced + view for view in views]
