@@ -46,7 +46,9 @@ class Needs:
     @classmethod
     def at_least(cls, profile: Profile) -> "Needs":
         """What is known before fitting."""
-        width, occlusion = math.prod(profile.layout.shape), profile.parameters.get("occlusion")
+        # A sparse sample may hold a single value, however wide it is.
+        width = 1 if profile.sparse else math.prod(profile.layout.shape)
+        occlusion = profile.parameters.get("occlusion")
         n_features = profile.parameters.get("n_components", "auto") or width
         if n_features == "auto":
             n_features = width if occlusion else _FEWEST_FEATURES

@@ -2,6 +2,7 @@ import logging
 import os
 import signal
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -131,6 +132,12 @@ def test_fit_stores_the_lazy_dictionary(files, tmp_path, client, monkeypatch, ca
 def test_the_plan_follows_the_memory_limits(atoms, samples, kind):
     workers = [Worker(name, 1, int(2e9)) for name in "ab"]
     assert choose_plan(Needs(atoms, samples, divisible=True), workers).kind == kind
+
+
+def test_sparse_samples_are_not_counted_as_dense():
+    layout = SimpleNamespace(shape=(1_000_000,), dtype="float64")
+    profile = SimpleNamespace(layout=layout, n_samples=1000, parameters={}, sparse=True)
+    assert choose_plan(Needs.at_least(profile), [Worker("a", 1, int(2e9))]).kind == "held"
 
 
 def test_what_cannot_fit_is_refused_before_any_work(files, tmp_path, monkeypatch):
