@@ -47,7 +47,8 @@ class GivenGraph:
     def shared(self, folder: str) -> Self:
         """The same graph in a form that pickles small, with what was held saved in `folder`."""
         with locations.whole_file(saved := f"{folder}/edges.npz") as file:
-            np.savez(file, **{name: self._load(name) for name in ("ids", *_ARRAYS)})
+            rows, columns, weights = next(self.edges())
+            np.savez(file, ids=self._load("ids"), rows=rows, columns=columns, weights=weights)
         return replace(self, held=saved)
 
     def edges(self, rank: int = 0, n_readers: int = 1) -> Iterator[tuple[np.ndarray, ...]]:
@@ -95,7 +96,7 @@ def open_graph(
     if is_numbered and not edges.are_positions:
         # The greatest number tends to come last.
         parts = chain([edges], (part.read_names() for part in reversed(rest)))
-        start = options.numbered_from
+        start: int | None = options.numbered_from
         if start is None:
             start = int(ids[0]) or _first_vertex(
                 parts, len(ids), dataset.attrs.get("id_column"), place

@@ -45,8 +45,9 @@ def as_text(value: object) -> str:
         return unicodedata.normalize("NFC", value.strip())
     if pd.isna(value):
         return ""
-    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if is_whole else value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def as_texts(values: np.ndarray | pd.Index) -> np.ndarray:

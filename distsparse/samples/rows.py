@@ -8,12 +8,15 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from distsparse.samples.types import Block, Samples
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 BLOCK_BYTES = 2**23
 IN_MEMORY_BYTES = 2**28  # More samples than this are read as they are needed.
@@ -136,7 +139,7 @@ def read_csr_rows(arrays: Sequence[Samples], start: int, stop: int, n_columns: i
     return block
 
 
-def check_indices(matrix: Block) -> None:
+def check_indices(matrix: "sparray") -> None:
     """Raise ValueError at a compressed sparse matrix whose use would corrupt memory."""
     if hasattr(matrix, "indptr"):
         # SciPy looks at the pointers' order only if the last one is positive.

@@ -382,3 +382,9 @@ def test_an_option_with_nothing_to_choose_is_refused(tmp_path, option):
 def test_formats_that_are_not_read_are_named(tmp_path, name, words):
     (tmp_path / name).write_bytes(gzip.compress(b"graph [ ]"))
     assert words in refusal(tmp_path / name)
+
+
+def test_an_hdf5_file_that_the_caller_holds_open(tmp_path):
+    hdf5(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5"):
+        np.testing.assert_array_equal(values(opened(tmp_path / "a.h5")), X)

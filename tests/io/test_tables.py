@@ -70,6 +70,7 @@ GRIDS = {
     "upper-case header": [[name.upper() for name in CLEAN[0]], *CLEAN[1:]],
     "notes": [[*row, "notes" if row is CLEAN[0] else "see, again"] for row in CLEAN],
     "unnamed index": [["", *CLEAN[0][1:]], *CLEAN[1:]],
+    "units": [CLEAN[0], ["", "mm", "cm", "-", ""], *CLEAN[1:]],
     "no header": CLEAN[1:],
     "label first": [[row[-1], *row[:-1]] for row in CLEAN],
 }
@@ -387,7 +388,10 @@ def test_a_folder_of_parts(save, tmp_path, headers):
     save("About these", "README.txt")
     save("", "_SUCCESS")
     assert_clean(opened(tmp_path))
-    save(CLEAN[:1] * (headers == "every") + [["r", *CLEAN[1][1:]], ["s", 1.5, "x", 2, "thé"]], "10.part")
+    save(
+        CLEAN[:1] * (headers == "every") + [["r", *CLEAN[1][1:]], ["s", 1.5, "x", 2, "thé"]],
+        "10.part",
+    )
     assert f"line {2 + (headers == 'every')} of 10.part, column" in refusal(tmp_path)
 
 
@@ -411,6 +415,8 @@ def test_a_feature_named_like_labels_is_kept_unless_it_repeats_them(save):
     rows = [[i % 7, i % 4, 5 + (i % 4 > 1), "ab"[i % 4 > 1]] for i in range(40)]
     dataset = opened(save([["x", "y", "group", "label"], *rows]))
     assert list(dataset["feature"]) == ["x", "y"]
+    rows = [[0.5 * i, i % 20, i % 2] for i in range(40)]
+    assert "could be the labels: 'y', 'won'" in refusal(save([["x", "y", "won"], *rows]))
 
 
 def one_hot(names):
@@ -429,3 +435,9 @@ def test_one_hot_labels_are_one_label(save, stem, option):
 
 def test_one_of_several_one_hot_columns_is_not_guessed_to_be_the_labels(save):
     assert "'cat', 'dog', 'bird' are one-hot" in refusal(save(one_hot(["cat", "dog", "bird"])))
+
+
+@pytest.mark.parametrize("spelling", ["0{}.03.2024", "2024-03-0{}", "3/{}/2024 9:30"])
+def test_dates_are_neither_labels_nor_numbers_with_units(save, spelling):
+    rows = [[*row[:-1], spelling.format(1 + i % 3), row[-1]] for i, row in enumerate(CLEAN[1:])]
+    assert_clean(opened(save([[*CLEAN[0][:-1], "seen", "drink"], *rows])))

@@ -1,7 +1,7 @@
 """HDF5 files, whose arrays are read a block at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import h5py
 import numpy as np
@@ -18,13 +18,16 @@ from distsparse.stores import locations
 
 @contextmanager
 def open_hdf5(location: str) -> Iterator[h5py.File]:
-    with reading(location, "HDF5"):
+    with reading(location, "HDF5"), ExitStack() as stack:
+        root = None
         if locations.is_local(location) and not compression_of(location):
-            with h5py.File(location, "r", locking=False) as root:
-                yield root
-        else:
-            with open_file(location) as file, h5py.File(file, "r") as root:
-                yield root
+            # This fails if the caller holds the file open with a lock, as a backed AnnData does.
+            with suppress(OSError):
+                root = h5py.File(location, "r", locking=False)
+        if root is None:
+            root = h5py.File(stack.enter_context(open_file(location)), "r")
+        with root:
+            yield root
 
 
 def stored_array(group: h5py.Group, name: str, place: str) -> h5py.Dataset:

@@ -1,11 +1,12 @@
 """Arrays stored as a header and raw values: .npy, the members of an .npz, and MNIST's IDX."""
 
+import io
 import math
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -184,8 +185,8 @@ def _read_values(file: IO[bytes], header: Header, place: str) -> np.ndarray:
     buffer = np.empty(header.n_bytes, np.uint8)
     # In pieces, since a decompressor would first build a second copy of the whole.
     step = 2**20
-    n_bytes = 0
-    while n_bytes < len(buffer) and (count := file.readinto(buffer[n_bytes:][:step].data)):
+    n_bytes, readinto = 0, cast(io.BufferedIOBase, file).readinto
+    while n_bytes < len(buffer) and (count := readinto(buffer[n_bytes:][:step].data)):
         n_bytes += count
     _check_header(header, n_bytes, place)
     values = buffer.view(header.dtype).astype(header.dtype.newbyteorder("="), copy=False)

@@ -7,6 +7,7 @@ from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.ImageFile import ImageFile
 
 from distsparse.errors import InputError
 from distsparse.io.files import reading
@@ -55,7 +56,7 @@ class Form:
 
 
 @contextmanager
-def _opened(files: ImageFiles, name: str) -> Iterator[Image.Image]:
+def _opened(files: ImageFiles, name: str) -> Iterator[ImageFile]:
     location = files.place(name)
     with reading(location, "an image"), files.open(name) as file:
         try:
@@ -87,7 +88,7 @@ def own_form(files: ImageFiles, name: str) -> Form:
         return Form(size, not is_grey, dtype)
 
 
-def _raw_mode(image: Image.Image) -> str:
+def _raw_mode(image: ImageFile) -> str:
     """How the file lays out its pixels."""
     if not image.tile or image.mode not in _COLOUR_MODES:
         return ""
@@ -96,7 +97,7 @@ def _raw_mode(image: Image.Image) -> str:
     return "RGB;16B" if codec == "ppm" and rest[-1] > 255 else str(mode)
 
 
-def _dtype(image: Image.Image) -> str:
+def _dtype(image: ImageFile) -> str:
     if (
         image.mode.startswith("I;16")
         or _raw_mode(image) in _OTHER_ORDER
@@ -139,10 +140,11 @@ def _in_form(image: Image.Image, form: Form) -> Image.Image:
     return image.resize(size, Image.Resampling.BILINEAR) if form.resize else image
 
 
-def _deep_colour(high: Image.Image, low: Image.Image, is_colour: bool) -> np.ndarray:
+def _deep_colour(high: ImageFile, low: ImageFile, is_colour: bool) -> np.ndarray:
     """All 16 bits, from two openings of one file."""
     stored, white = _raw_mode(high), WHITES["uint16"]
-    largest = high.tile[0].args[-1] if high.format == "PPM" else white
+    arguments = high.tile[0].args
+    largest = arguments[-1] if high.format == "PPM" and isinstance(arguments, tuple) else white
     for image, mode in ((high, stored), (low, _OTHER_ORDER[stored])):
         if image.format == "PPM":
             image.tile = [image.tile[0]._replace(codec_name="raw", args=mode)]

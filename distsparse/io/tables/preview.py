@@ -125,6 +125,9 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
     else:
         preview = look_at(rest, None)
         if _is_header(first, preview, request, row_word) if has_header is None else has_header:
+            if _starts_with_units(preview):
+                preview = look_at(rest[1:], None)
+                preview.notes.append(f"Passed over the units in {row_word} {rest[0].line:,}")
             preview.names = _names(first, preview, row_word)
         else:
             # Above a table with no header, a short row of numbers is a damaged sample.
@@ -143,6 +146,17 @@ def preview_table(rows: Iterable[Row], sheet: Sheet, request: Request) -> Previe
     if decimal == ",":
         preview.notes.append("Decimal commas")
     return preview
+
+
+def _starts_with_units(body: Preview) -> bool:
+    """Whether the first row has words or dashes above the numbers, and nothing else."""
+    if not np.isnan(body.numbers[0]).all():
+        return False
+    filled = [c for c in range(body.width) if not is_blank(body.columns[c][0])]
+    return all(
+        body.is_numeric[c] and (body.is_text[0, c] or as_text(body.columns[c][0]) == "-")
+        for c in filled
+    )
 
 
 def _is_vector(cell: Cell) -> bool:

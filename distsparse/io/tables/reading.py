@@ -23,8 +23,9 @@ from distsparse.io.names import (
 )
 from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import Row, is_number, to_number, to_numbers
+from distsparse.io.tables.columns import ignored_columns
 from distsparse.io.tables.preview import Preview, preview_table
-from distsparse.io.tables.roles import Roles, choose_roles, ignored_columns
+from distsparse.io.tables.roles import Roles, choose_roles
 from distsparse.io.tables.text import Sheet
 from distsparse.samples.rows import stack
 

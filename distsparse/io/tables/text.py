@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice, tee
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 import charset_normalizer
 import pyarrow as pa
@@ -121,7 +121,7 @@ class TextSheet:
     def _next_chunk(self, file: IO[bytes]) -> bytes:
         # Room for the rest of a line saves copying the chunk, which took a tenth of the time.
         chunk = bytearray(CHUNK_BYTES + CHUNK_BYTES // 16)
-        n_read = file.readinto(memoryview(chunk)[:CHUNK_BYTES])
+        n_read = cast(io.BufferedIOBase, file).readinto(memoryview(chunk)[:CHUNK_BYTES])
         n_in_line = n_read - chunk.rfind(b"\n", 0, n_read) - 1
         chunk[n_read:] = rest_of_line(file, self.location, n_in_line)
         if len(chunk) > MAX_SAMPLE_VALUES and chunk.count(b"\r") < 2:
@@ -135,7 +135,7 @@ class TextSheet:
         while n_quotes % 2 and len(chunk) < end and (line := rest_of_line(file, self.location)):
             chunk += line
             n_quotes += line.count(b'"')
-        return chunk
+        return cast(bytes, chunk)
 
     def rows(self) -> Generator[Row, None, None]:
         """Every row that is not empty."""

@@ -165,22 +165,26 @@ def read_parts(
     contents = described(table, roles, format_name, data, columns)
     if roles.label is not None:
         contents.labels, contents.labeled = _labels(columns[roles.label])
-    # An index names the samples better than a column that merely never repeats.
-    is_named = roles.id is not None and (request.options.id_column or names_ids(names[roles.id]))
+    # An index names the samples better than a column that merely never repeats, unless it is the
+    # row numbers that are left after filtering.
+    is_leftover = index and index[0].startswith("__") and pa.types.is_integer(whole[index[0]].type)
+    is_named = roles.id is not None and (
+        is_leftover or request.options.id_column or names_ids(names[roles.id])
+    )
     if index and not is_named:
         contents.ids = _ids(pd.Index(whole[index[0]].to_pandas()))
         contents.id_column = None if index[0].startswith("__") else index[0]
     elif roles.id is not None:
         contents.ids = _ids(pd.Index(columns[roles.id].to_pandas()))
-    elif (
-        levels
-        and len(ids := range(*(levels[0][k] for k in ("start", "stop", "step")))) == n_samples
-    ):
-        contents.ids = None if ids == range(n_samples) else np.array(ids)
+    elif levels and isinstance(span := levels[0], dict):
+        ids = pd.RangeIndex(span["start"], span["stop"], span["step"])
+        contents.ids = (
+            ids if len(ids) == n_samples and not ids.equals(pd.RangeIndex(n_samples)) else None
+        )
     return contents
 
 
-def _index_levels(schema: pa.Schema, request: Request) -> list:
+def _index_levels(schema: pa.Schema, request: Request) -> list[str | dict[str, int]]:
     """Where pandas has put its index: in columns, or in a range that the metadata describes.
 
     A column that is the labels, or that an option names, stays a column like any other.
