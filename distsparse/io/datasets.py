@@ -18,7 +18,6 @@ from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
 from distsparse.io import formats
 from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Collect, Contents, Layout, Request, Role
-from distsparse.io.fingerprints import fingerprint
 from distsparse.io.formats.memory import read_object
 from distsparse.io.labels import settle_labels
 from distsparse.io.limits import MAX_TEXT_LENGTH, check_shape
@@ -30,7 +29,7 @@ from distsparse.samples import rows
 from distsparse.samples.types import Samples
 from distsparse.stores import locations
 
-__all__ = ["Layout", "as_dataset", "fingerprint", "layout", "open_dataset", "shared_layout"]
+__all__ = ["Layout", "as_dataset", "layout", "open_dataset", "shared_layout"]
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from PIL import Image
 from sklearn.datasets import dump_svmlight_file
 
 from distsparse import InputError, ReadOptions, convert
-from distsparse.io.datasets import fingerprint
+from distsparse.io.fingerprints import fingerprint
 from distsparse.io.samples import is_sparse, read_rows, refuse_invalid, rows_source
 from tests.io.opening import ids, labels, opened, refusal, values
 
