@@ -30,8 +30,11 @@ from distsparse.stores.cubes import Cube
 from distsparse.stores.outages import patience
 
 # Each job's command, the input that it has two versions of, and the plan that it must get.
-_CLASSIFY = "classify train.npz {} --components 50 --penalty 0.1 --shifts "
-_CLUSTER = "cluster {} --labels given.npy --unlabeled=-1 --partitions 2 --model exact --max-iter 30"
+_CLASSIFY = "classify train.npz {} --method src --components 50 --penalty 0.1 --shifts "
+_CLUSTER = (
+    "cluster {} --labels given.npy --unlabeled=-1 --partitions 2 --affinity gaussian "
+    "--model exact --nu 1 --max-iter 30"
+)
 JOBS = {
     "classify": (_CLASSIFY + "1", "many.npy", "held"),
     "sharded": (_CLASSIFY + "2", "some.npy", "sharded"),
