@@ -35,7 +35,8 @@ class Needs:
     def of(cls, classifier: ResidualClassifier) -> "Needs":
         samples, atoms = classifier.training_.numbers, classifier.atoms_
         if sparse.issparse(samples):
-            n_bytes = samples.data.nbytes + samples.indices.nbytes
+            rows = sparse.csr_array(samples)
+            n_bytes = rows.data.nbytes + rows.indices.nbytes
         else:
             n_bytes = math.prod(samples.shape) * samples.dtype.itemsize
         if atoms is None:

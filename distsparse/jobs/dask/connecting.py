@@ -37,7 +37,7 @@ def local_cluster(
     if memory_limit is not None:
         _check_memory_limit(memory_limit)
     workers, threads_per_worker, share = _share_machine(workers, threads_per_worker)
-    settings = {
+    settings: dict[str, object] = {
         "distributed.worker.multiprocessing-method": "forkserver" if start_template() else "spawn",
         **{f"distributed.nanny.pre-spawn-environ.{name}": v for name, v in ENVIRONMENT.items()},
         # Dask would close for good a worker that it finds restarting 15 s after an earlier loss.
