@@ -54,10 +54,10 @@ def test_our_blocks_leave_a_stalled_worker_and_other_tasks_stay(job, client, sta
 def test_values_that_a_stalled_worker_holds_are_computed_again(client, stall):  # noqa: F811
     prepare_scheduler(client)
     executor = DaskExecutor(client, check=lambda: None, topic="")
-    first, second = executor.workers()
-    pids = client.run(os.getpid)
-    held = executor.place("held", first, os.getpid)
-    assert executor.result(held) == pids[first.address]
+    workers, pids = executor.workers(), client.run(os.getpid)
+    holder = executor.result(held := executor.place("held", workers[0], os.getpid))
+    # A place is a preference, so the other worker may have taken the task.
+    first, second = sorted(workers, key=lambda worker: pids[worker.address] != holder)
     with stall(pids[first.address]):
         # This one starts by asking the stalled worker for its argument.
         copy = executor.place("copy", second, int, held)
