@@ -333,6 +333,8 @@ def run_trial(trial, fault, moment):
         check(trial.finish() == "done", "it did not resume")
     wrong = np.count_nonzero(labels_in(trial.output) != trial.expected)
     check(not wrong, f"{wrong} labels differ")
+    if state == "done" and not must_finish:  # A fault that should have stopped it never met it.
+        raise TooLate
     return f"({status.get('phase')}): " + ("finished" if state == "done" else f"{state}, resumed")
 
 
@@ -360,7 +362,7 @@ def survives(workload, fault, random, gateway):
 @contextmanager
 def small_disk(folder):
     folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder], check=True)
     try:
         yield folder
     finally:
