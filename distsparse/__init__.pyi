@@ -1,5 +1,5 @@
+from .coding.explanation import Explanation as Explanation
 from .coding.l1.solver import Codes as Codes
-from .coding.verdicts import Explanation as Explanation
 from .errors import InputError as InputError
 from .estimators.clustering import FrameletClustering as FrameletClustering
 from .estimators.constrained_subspace import (
@@ -35,5 +35,6 @@ from .report.plots import plot_class_counts as plot_class_counts
 from .report.plots import plot_class_errors as plot_class_errors
 from .report.plots import plot_confidence as plot_confidence
 from .report.plots import plot_confusion as plot_confusion
+from .report.plots import plot_reliability as plot_reliability
 from .status import Status as Status
 from .stores.cubes import open_cube as open_cube

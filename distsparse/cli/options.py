@@ -104,8 +104,10 @@ class ClassifierOptions:
         For ncsc, the number of samples that span a local hull, or "all".
     occlusion
         Allow for parts of a query that are covered or corrupted.
+    companions
+        Whether simple models may vote beside the sparse code, by their held-out record.
     reject
-        Reject queries as unknown at the confidence below which this share of known ones falls.
+        Reject queries as unknown at the concentration below which this share of known ones falls.
     seed
         The seed of the random choices in fitting.
     """
@@ -122,6 +124,7 @@ class ClassifierOptions:
     deskew: Switch = None
     kappa: str | None = None
     occlusion: bool = False
+    companions: Literal["auto", "none"] | None = None
     reject: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=1))] = None
     seed: int | None = None
 
@@ -142,6 +145,8 @@ class ClassifierOptions:
         settings: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
         if self.components is not None:
             settings["n_components"] = _number_or("--components", self.components, {"none": None})
+        if self.companions is not None:
+            settings["companions"] = None if self.companions == "none" else self.companions
         if self.kappa is not None:
             settings["kappa"] = _number_or("--kappa", self.kappa, {"all": "all"})
         if self.shifts is not None:

@@ -20,6 +20,7 @@ from distsparse.jobs.launch import venue_of
 from distsparse.jobs.runtime.coordinator import Submission, coordinate, prepare
 from distsparse.jobs.runtime.job import Job
 from distsparse.kernels.threads import thread_count
+from distsparse.report.outlook import outlook
 from distsparse.stores import groups
 
 if TYPE_CHECKING:
@@ -140,6 +141,8 @@ def print_summary(output: str) -> None:
         classes[_CLASSES_SHOWN:] = [f"and {len(classes) - _CLASSES_SHOWN:,} more"]
     print(f"{counted(summary['samples'], 'sample')} in {output}: {', '.join(statuses)}")
     print(f"Classes: {', '.join(classes)}")
+    for sentence in outlook(summary):
+        print(sentence)
     if "accuracy" in summary:
         right = f"{summary['correct']:,} of {summary['scored']:,}"
         print(f"Accuracy: {summary['accuracy']:.2%} ({right})")

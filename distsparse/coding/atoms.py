@@ -10,7 +10,7 @@ from distsparse.coding.dictionaries.base import Dictionary
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.l1.occlusion import OcclusionCoder
 from distsparse.coding.l1.solver import Coder
-from distsparse.coding.verdicts import Explanation, explain_codes
+from distsparse.coding.verdicts import Verdict, explain_codes
 from distsparse.errors import InputError
 from distsparse.samples.types import Samples
 
@@ -25,6 +25,7 @@ class Atoms:
 
     shifted: ShiftedDictionary
     classes: np.ndarray  # Of the samples.
+    n_classes: int
     penalty: float
     sums: np.ndarray | None
     occlusion: bool
@@ -65,7 +66,7 @@ class Atoms:
 
     def explain(
         self, features: np.ndarray, n_jobs: int | None, left_out: np.ndarray | None = None
-    ) -> Explanation:
+    ) -> Verdict:
         """Classify `features`, each without the atoms of its training sample in `left_out`."""
         dictionary, coder = self.prepared()
         excluded = None
@@ -74,7 +75,7 @@ class Atoms:
         codes = coder.encode(features, excluded=excluded, n_jobs=n_jobs)
         if self.occlusion:
             features = self.reconstruct(codes.coef)
-        return explain_codes(dictionary, self.classes, features, codes)
+        return explain_codes(dictionary, self.classes, features, codes, self.n_classes)
 
     def reconstruct(self, coef: sparse.csr_array) -> np.ndarray:
         """The features that sparse codes stand for."""

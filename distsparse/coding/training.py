@@ -1,10 +1,12 @@
 """What a classifier learns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from distsparse.coding.equal_rows import EqualRows
 from distsparse.features.chain import Chain
 from distsparse.samples.types import Samples
 
@@ -15,15 +17,26 @@ class Training:
 
     samples: Samples  # As they were given.
     classes: np.ndarray  # Each sample's place in `classes_`.
+    n_classes: int
     conversion: Chain  # To numbers. It may be slow, so it is applied once, and it is often empty.
     numbers: Samples  # The converted samples.
     shape: tuple[int, ...]  # Of their axes that can shift.
     chain: Chain  # From numbers to features.
     settings: dict[str, Any]  # With none left at "auto".
     choices: dict[str, Any] = field(default_factory=dict)  # Those that were chosen automatically.
-    threshold: float = 0.0  # A query of less confidence is rejected.
+    threshold: float = 0.0  # A query of less concentration is rejected.
     # Further state, by name: arrays, plain values and chains, in any nesting of dicts and tuples.
     extras: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def equal_rows(self) -> EqualRows | None:
+        state = self.extras.get("equal_rows")
+        return EqualRows(**state) if state else None
+
+    @property
+    def is_default(self) -> bool:
+        """Whether this is the self-tuning method, rather than one that a paper defines."""
+        return bool(self.settings.get("robust"))
 
     def features_of(self, samples: Samples) -> np.ndarray:
         return (self.conversion + self.chain).transform(samples)

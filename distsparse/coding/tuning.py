@@ -1,4 +1,4 @@
-"""Choosing the features, penalty, shifts and rejection threshold from the training data alone.
+"""Choosing the features, penalty and shifts from the training data alone.
 
 A setting is tried by coding training samples with their own atoms masked. Those samples are also
 left out of the principal components: a whitened sample that helped to fit them looks far stranger
@@ -47,7 +47,7 @@ def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) ->
 
     @cache
     def losses(conversion: Chain) -> np.ndarray:
-        rows = _draw(data, classes)
+        rows = _searched(data, classes)
         drawn = data.among(rows)
         numbers = drawn.after(*conversion.fit(drawn).steps).held()
         trial = _Trial(numbers, classes[rows], n_jobs)
@@ -61,7 +61,7 @@ def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) ->
 def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | None) -> Settled:
     """The features and penalty. Each choice not `given` is changed in turn if it clearly helps."""
     width, normalize = width_of(data.samples), given["normalize"]
-    rows = _draw(data, classes)
+    rows = _searched(data, classes)
     best, drawn = _plain(width, normalize), data.among(rows)
     if normalize is None:
         found = moments(_prepared(drawn, given).blocks)
@@ -98,25 +98,6 @@ def shift_radius(atoms_for: Callable[[int], Atoms], n_jobs: int | None) -> int:
         for atoms in (plain, atoms_for(radius))
     )
     return radius if _clearly_helps(narrow - wide) else 1
-
-
-def rejection_threshold(
-    atoms_without: Callable[[np.ndarray], Atoms],
-    classes: np.ndarray,
-    rate: float,
-    seed: int,
-    n_jobs: int | None,
-) -> float:
-    """The confidence that `rate` of known-class samples fall below.
-
-    `atoms_without(rows)` gives the atoms with their features fitted without those samples.
-    """
-    confidences = []
-    for rows in _folds(classes, seed, 2 * _FOLDS, 4 * _PROBES):
-        atoms = atoms_without(rows)
-        features = atoms.shifted.chain.transform(read_flat(atoms.shifted.samples, rows))
-        confidences.append(atoms.explain(features, n_jobs, left_out=rows).confidence)
-    return float(np.quantile(np.concatenate(confidences), rate))
 
 
 def untuned() -> dict[str, object]:
@@ -157,11 +138,16 @@ def _has_mixed_units(table: FitData) -> bool:
     return len(variances) > 1 and bool(variances[-1] > 10 * variances[: len(variances) // 2].sum())
 
 
-def _draw(data: FitData, classes: np.ndarray) -> np.ndarray:
-    """The rows on which to search, in order, from the classes in proportion."""
+def _searched(data: FitData, classes: np.ndarray) -> np.ndarray:
+    """The rows on which to search."""
     fewest = _PROBES if is_wide_sparse(read_flat(data.samples, slice(1))) else 100
     size = min(_SAMPLES, max(_SAMPLE_VALUES // width_of(data.samples), fewest))
-    random, counts = np.random.default_rng(data.seed), np.bincount(classes)
+    return draw_rows(classes, size, data.seed)
+
+
+def draw_rows(classes: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """At most `size` rows, in order, from the classes in proportion."""
+    random, counts = np.random.default_rng(seed), np.bincount(classes)
     order = np.lexsort((random.random(len(classes)), random.permutation(len(counts))[classes]))
     in_order = classes[order]
     starts = np.flatnonzero(np.diff(in_order, prepend=-1))
@@ -170,7 +156,7 @@ def _draw(data: FitData, classes: np.ndarray) -> np.ndarray:
     return np.sort(order[places < quotas[in_order]][:size])
 
 
-def _folds(
+def folds_of(
     classes: np.ndarray, seed: int, n_folds: int = _FOLDS, n_probes: int = _PROBES
 ) -> list[np.ndarray]:
     """Disjoint sets of rows to leave out, each a small part of every class that has two rows."""
@@ -185,17 +171,17 @@ class _Trial:
     """Each left-out sample's loss under any settings. It repeats no work."""
 
     def __init__(self, data: FitData, classes: np.ndarray, n_jobs: int | None) -> None:
-        self.folds, self._data, self._n_jobs = _folds(classes, data.seed), data, n_jobs
+        self.folds, self._data, self._n_jobs = folds_of(classes, data.seed), data, n_jobs
         self._classes = np.unique(classes, return_inverse=True)[1]
         self._losses: dict[tuple, np.ndarray] = {}
         self._analyses: dict[tuple, tuple[np.ndarray, list[tuple[Moments, Components]]]] = {}
 
     def losses(self, settings: Settled) -> np.ndarray:
         if (key := tuple(settings.items())) not in self._losses:
-            self._losses[key] = np.concatenate([np.zeros(0), *self._code_folds(settings)])
+            self._losses[key] = np.concatenate([np.zeros(0), *self._codefolds_of(settings)])
         return self._losses[key]
 
-    def _code_folds(self, settings: Settled) -> Iterator[np.ndarray]:
+    def _codefolds_of(self, settings: Settled) -> Iterator[np.ndarray]:
         points, analyses = self._analysed(settings)
         linear, classes = linear_step({**settings, "standardize": False}), self._classes
         for fold, analysis in zip(self.folds, analyses, strict=True):

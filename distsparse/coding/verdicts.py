@@ -13,67 +13,45 @@ _TIED = 1e-12
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """Each query's class, and the evidence for it.
-
-    Attributes
-    ----------
-    class_index : array of shape (queries,)
-        The place of the class in `classes_`, or -1 if undecidable or rejected.
-    confidence : array of shape (queries,)
-        From 0 to 1.
-    status : array of shape (queries,)
-        Each a `Status`.
-    residual : array of shape (queries, classes)
-        What each class's atoms alone leave of the query.
-    codes : Codes
-        The codes, with their duality gaps, which `gap` also gives.
-
-    Examples
-    --------
-    >>> from distsparse import make_classifier
-    >>> model = make_classifier("nn").fit([[0, 0], [3, 4]], ["near", "far"])
-    >>> found = model.explain([[0, 0]])
-    >>> model.classes_[found.class_index].tolist(), found.residual.tolist()
-    (['near'], [[5.0, 0.0]])
-    """
+class Verdict:
+    """What codes say by themselves. `Explanation` describes the fields."""
 
     class_index: np.ndarray
-    confidence: np.ndarray
+    concentration: np.ndarray
     status: np.ndarray
     residual: np.ndarray
     codes: Codes
 
-    @property
-    def gap(self) -> np.ndarray:
-        return self.codes.gap
 
-
-def decide(residual: np.ndarray, confidence: np.ndarray, codes: Codes) -> Explanation:
+def decide(residual: np.ndarray, concentration: np.ndarray, codes: Codes) -> Verdict:
     """Give each query the class of least residual, unless two classes tie for it."""
     least = residual.min(axis=1, keepdims=True)
     tied = np.count_nonzero(residual <= least * (1 + _TIED), axis=1) > 1
     status = np.where(tied, Status.UNDECIDABLE, codes.status).astype(np.uint8)
     class_index = np.where(tied, -1, residual.argmin(axis=1))
-    return Explanation(class_index, np.where(tied, 0, confidence), status, residual, codes)
+    return Verdict(class_index, np.where(tied, 0, concentration), status, residual, codes)
 
 
 def explain_codes(
-    dictionary: Dictionary, sample_classes: np.ndarray, queries: np.ndarray, codes: Codes
-) -> Explanation:
+    dictionary: Dictionary,
+    sample_classes: np.ndarray,
+    queries: np.ndarray,
+    codes: Codes,
+    n_classes: int | None = None,
+) -> Verdict:
     """Classify by equation 7. Each sample, of `sample_classes` from 0, has a run of atoms.
 
-    Confidence is the sparsity concentration index: 1 if one class holds the whole code, and 0 if
+    Concentration is the sparsity concentration index: 1 if one class holds the whole code, and 0 if
     all hold equal shares.
     """
-    coef, n_classes = codes.coef, int(sample_classes.max()) + 1
+    coef, n_classes = codes.coef, n_classes or int(sample_classes.max()) + 1
     atoms, starts = coef.indices.astype(np.int64), coef.indptr.astype(np.int64)
     classes = sample_classes[atoms // (dictionary.n_atoms // len(sample_classes))]
     pool, _, rows = dictionary.take(atoms)
     residual, shares = np.empty((len(queries), n_classes)), np.empty(len(queries))
     _class_residuals(queries, pool, rows, coef.data, classes, starts, residual, shares)
-    confidence = np.clip((n_classes * shares - 1) / max(n_classes - 1, 1), 0, 1)
-    return decide(residual, confidence, codes)
+    concentration = np.clip((n_classes * shares - 1) / max(n_classes - 1, 1), 0, 1)
+    return decide(residual, concentration, codes)
 
 
 @kernel

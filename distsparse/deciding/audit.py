@@ -43,7 +43,8 @@ def fit_flips(held_out: np.ndarray, classes: np.ndarray) -> Flips:
         surprise = (parameters - _PRIOR_MEANS) / _PRIOR_DEVIATIONS
         return surprise @ surprise / 2 - flips(parameters).log_likelihood(held_out, classes)
 
-    return flips(minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", bounds=[(-8, 8), (-15, 8)]).x)
+    bounds = [(-8, 8), (-15, 8)]
+    return flips(minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", jac="3-point", bounds=bounds).x)
 
 
 def audit(held_out: np.ndarray, classes: np.ndarray, flips: Flips) -> tuple[np.ndarray, np.ndarray]:

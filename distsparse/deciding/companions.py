@@ -7,7 +7,7 @@ import numpy as np
 
 from distsparse.deciding.ridge import Ridge
 from distsparse.deciding.trees import Trees
-from distsparse.samples.labels import Labels
+from distsparse.samples.labels import Labels, per_class
 
 Companion: TypeAlias = Ridge | Trees
 
@@ -19,7 +19,7 @@ COMPANIONS: dict[str, Companion] = {
     "trees": Trees(),
 }
 
-_FIRST_STAGE, _FIRST_PER_CLASS, _GROWTH, _MOST_LABELS = 500, 25, 5, 15_000
+_FIRST_STAGE, _FIRST_PER_CLASS, _GROWTH, MOST_LABELS = 500, 25, 5, 15_000
 _LEARNING_RATE = 1 / 3  # More labels lower a loss by at most this power of their number.
 
 
@@ -37,10 +37,10 @@ def fit_companion(
     Labels are named by position. `lag_of(scores, positions)` is the loss of held-out scores over
     the main model's.
     """
-    order = np.random.default_rng(seed).permutation(len(labels))[:_MOST_LABELS]
+    order = np.random.default_rng(seed).permutation(len(labels))[:MOST_LABELS]
     for size in _stages(len(order), labels.n_classes):
         rows = order[:size]
-        indicators = labels.class_index[rows, None] == np.arange(labels.n_classes)
+        indicators = per_class(labels[rows].indicators())
         companion, held_out = companion.fit(points_of(rows), indicators.astype(float), seed)
         if size < len(order) and lag_of(held_out, rows) > (len(order) / size) ** _LEARNING_RATE:
             return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, softmax
 
 from distsparse.deciding.audit import Flips, fit_flips
 from distsparse.deciding.calibration import Calibration, calibrate, slope_for
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 _MOST_JUDGES = 4000
 _DOUBT = 1.5  # Standard errors behind the best, at which a member keeps 60% of a vote.
 _LEAST_VOTE = 0.05
+_STAND_IN = 0.7
 _OPTIMISM = 1.0  # The log-likelihood that a pool gains only by being fitted to its judges.
 _CLEAR_EVIDENCE = 4.0  # In log-likelihood, before flips are taken out of the probabilities.
 # Scores level off deep inside a cluster, so the best softmax leaves every other class a small
@@ -88,14 +89,16 @@ def judge(
     is_flipped = flips.log_likelihood(*judged) > Flips().log_likelihood(*judged) + _CLEAR_EVIDENCE
     sharpness = flips.sharpness if is_flipped else 1.0
     confidence = softmax(sharpness * (judged[0] if len(bench.judges) else held_out), 1).max(axis=1)
+    spared = [each.member.name for each in candidates if bench.can_stand_in(each, held_out)]
     members = tuple(
         replace(member, weight=weight)
         for (member, _), weight in zip(candidates, weights.tolist(), strict=True)
-        if weight or member.companion is None or member.name == bench.spared
+        if weight or member.companion is None or member.name in spared
     )
-    pool = Pool(members, sharpness, len(bench.judges), 1 - float(confidence.mean()))
+    error = 1 - float(confidence.mean())
+    pool = Pool(members, sharpness, n_judges=len(bench.judges), expected_error=error)
     logger.debug("Chose weights: %s", pool.weights)
-    tail = _TAIL ** (belief * (record.labels.n_classes > 2))
+    tail = _TAIL ** (max(belief, is_flipped) * (record.labels.n_classes > 2))
     return Judgement(pool, held_out, replace(flips, sharpness=tail * flips.sharpness))
 
 
@@ -119,7 +122,7 @@ class _Bench:
         self.judges = np.random.default_rng(seed).permutation(able)[:_MOST_JUDGES]
         self.classes = classes[self.judges]
         # A graph needs the linear companion far from the labels, whatever its record near them.
-        self.spared = None if record.cluster_slope is None else LINEAR
+        self._spared = None if record.cluster_slope is None else LINEAR
 
     def enrolled(
         self, name: str, scores: np.ndarray, companion: Companion | None = None
@@ -138,7 +141,7 @@ class _Bench:
         labels, tried = self._record.labels, self._record.tried
 
         def lag_of(scores: np.ndarray, positions: np.ndarray) -> float:
-            if name == self.spared or not len(self.judges):
+            if name == self._spared or not len(self.judges):
                 return 0.0
             classes = labels.class_index[positions]
             logits = calibrate(scores, classes, self._shares, slope_for(scores))(scores)
@@ -147,6 +150,14 @@ class _Bench:
 
         fitted = fit_companion(COMPANIONS[name], points_of, labels, tried, lag_of, self._seed)
         return fitted and self.enrolled(name, fitted[1], fitted[0])
+
+    def can_stand_in(self, candidate: _Candidate, pooled: np.ndarray) -> bool:
+        """Whether this is the linear companion of a graph, and has most of the pool's skill."""
+        if candidate.member.name != self._spared or self._shares is None:
+            return False
+        guessing = -np.log(self._shares[self.classes]).sum()
+        pool = -log_softmax(pooled[self.judges], axis=1)[np.arange(len(self.classes)), self.classes]
+        return guessing - self.losses(candidate).sum() > _STAND_IN * (guessing - pool.sum())
 
     def cluster_belief(self, pooled: np.ndarray) -> tuple[float, float]:
         """The slope if the classes are the clusters, and the chance that they are.

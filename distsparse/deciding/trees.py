@@ -44,6 +44,8 @@ class Trees:
             draws = random.randint(n_rows, size=min(n_rows, _MOST_DRAWS))
             rows, counts = np.unique(draws, return_counts=True)
             in_bag[rows] = True
+            if 2 * indicators.shape[1] > len(rows):  # It would be warned of as regression.
+                rows, counts = np.tile(rows, 2), np.tile(counts, 2)
             with config_context(assume_finite=True, skip_parameter_validation=True):
                 tree = learner.fit(points[rows], classes[rows], counts, check_input=False).tree_
             is_leaf, shares = tree.children_left < 0, tree.value[:, 0]

@@ -3,7 +3,7 @@
 import logging
 import math
 from abc import ABCMeta, abstractmethod
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +14,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from distsparse.coding.atoms import Atoms
+from distsparse.coding.decider import Decider, fit_decider
+from distsparse.coding.explanation import Explanation
 from distsparse.coding.training import Training
 from distsparse.coding.tuning import choose_conversion
-from distsparse.coding.verdicts import Explanation
+from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
 from distsparse.estimators.validation import validate_samples
 from distsparse.features.catalogue import conversions, is_numeric
@@ -26,7 +28,6 @@ from distsparse.kernels.threads import blas_threads_for
 from distsparse.samples.blocks import width_of
 from distsparse.samples.types import Samples
 from distsparse.settings import validated
-from distsparse.status import Status
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +47,12 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Complete `start`, which has the numbers in `data` and the settings as they were given."""
 
     @abstractmethod
-    def _explain(self, queries: Samples) -> Explanation:
-        """Classify validated queries."""
+    def _verdict(self, features: np.ndarray) -> Verdict:
+        """Classify by the residuals alone."""
+
+    @abstractmethod
+    def _held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some training rows, and their residuals without their own atoms."""
 
     def fit(self, X: Samples | ArrayLike, y: ArrayLike) -> Self:
         """Learn from labelled samples.
@@ -80,16 +85,20 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 "Give samples of at least two."
             )
         with blas_threads_for(math.prod(samples.shape)):
-            training = self._learn(*self._start(samples, classes, settings))
-        choices = training.choices.items()
+            self.restore(names, training := self._learn(*self._start(samples, classes, settings)))
+            if training.is_default:
+                weights = self.decider_.pool.weights
+                self.choices_["weights"] = {name: round(each, 3) for name, each in weights.items()}
+        choices = self.choices_.items()
         if taken := [f"{name}={value}" for name, value in choices if value is not False]:
             logger.info("Chose %s.", ", ".join(taken))
-        return self.restore(names, training)
+        return self
 
     def restore(self, classes: np.ndarray, training: Training) -> Self:
         """Take on a fitted state."""
         self.classes_, self.training_, self.choices_ = classes, training, training.choices
-        self.n_features_in_ = width_of(training.samples)
+        self.n_features_in_, stored = width_of(training.samples), training.extras.get("decider")
+        self._deciders = [Decider.restored(stored)] if stored else []
         return self
 
     def explain(self, X: Samples | ArrayLike) -> Explanation:
@@ -103,18 +112,26 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         Explanation
         """
-        explanation = self._explain(self._validate_queries(X))
-        rejected = (explanation.confidence < self.training_.threshold) & (
-            explanation.class_index >= 0
-        )
-        return replace(
-            explanation,
-            class_index=np.where(rejected, -1, explanation.class_index),
-            status=np.where(rejected, Status.REJECTED, explanation.status).astype(np.uint8),
-        )
+        queries, decider = self._validate_queries(X), self.decider_
+        features, *readings = decider.read(self.training_, queries, self.n_jobs)
+        return decider.explain(self.training_, self._verdict(features), readings, self.n_jobs)
+
+    def predict_proba(self, X: Samples | ArrayLike) -> np.ndarray:
+        """Each class's probability, calibrated on held-out training samples.
+
+        Parameters
+        ----------
+        X : array of shape (queries, ...)
+
+        Returns
+        -------
+        array of shape (queries, classes)
+            The largest in each row is the class that `predict` gives, unless it rejects the query.
+        """
+        return self.explain(X).probabilities
 
     def predict(self, X: Samples | ArrayLike) -> np.ndarray:
-        """The class of least residual, the first of them in a tie.
+        """The most probable class, the first of them in a tie.
 
         With `reject`, a query that is rejected or undecidable gets `rejected_label_`.
 
@@ -126,13 +143,16 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         array of shape (queries,)
         """
-        explanation = self.explain(X)
         if getattr(self, "reject", None):
-            return np.append(self.classes_, self.rejected_label_)[explanation.class_index]
-        return self.classes_[explanation.residual.argmin(axis=1)]
+            answers = self.explain(X).class_index
+            return np.append(self.classes_, self.rejected_label_)[answers]
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
 
     def decision_function(self, X: Samples | ArrayLike) -> np.ndarray:
-        """Minus each class's residual. For two classes, the second's score less the first's.
+        """Each class's log-probability or, in the papers' methods, minus its residual.
+
+        For two classes it is the second's score less the first's.
 
         Parameters
         ----------
@@ -142,7 +162,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         array of shape (queries, classes), or (queries,) for two classes
         """
-        scores = -self.explain(X).residual
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -160,6 +180,18 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         vectors = self.atoms_.shifted.shifts.vectors if self.atoms_ else np.zeros((1, 0), np.int64)
         samples, shifts = np.divmod(atoms, len(vectors))
         return samples, vectors[shifts]
+
+    @property
+    def decider_(self) -> Decider:
+        """The papers' methods predict without it, so they are calibrated when it is first used."""
+        if not self._deciders:
+            self._deciders.append(fit_decider(self.training_, *self._held_out(), self.n_jobs))
+        return self._deciders[0]
+
+    @property
+    def expected_error_(self) -> float:
+        """The share of answers that is expected to be wrong, judged from held-out samples."""
+        return self.decider_.pool.expected_error
 
     @property
     def rejected_label_(self) -> str | int:
@@ -183,6 +215,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return data, Training(
             samples=samples,
             classes=classes,
+            n_classes=int(classes.max()) + 1,
             conversion=conversion,
             numbers=data.samples,
             shape=data.shape,
@@ -194,6 +227,15 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _is_default(self, settings: dict[str, Any]) -> bool:
         """Whether this is the self-tuning method, rather than one that a paper defines."""
         return False
+
+    def _scores(self, X: Samples | ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        if self.training_.is_default:
+            return np.log(self.explain(X).probabilities + 1e-300)
+        return -self._verdict(self._features(self._validate_queries(X))).residual
+
+    def _features(self, queries: Samples) -> np.ndarray:
+        return self.training_.features_of(queries)
 
     def _validate_queries(self, X: Samples | ArrayLike) -> Samples:
         check_is_fitted(self)

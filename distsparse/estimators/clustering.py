@@ -50,6 +50,8 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
     class_sizes : sizes or proportions, as a mapping from class or in the order of `classes_`.
     trust_labels : hold the given labels fixed and do not audit them, which is faster.
     unlabeled : the mark of a sample without a label. NaN, None and "" always are.
+    companions : "auto" lets ridge regression, two kernels and trees vote beside the quadratic
+        model, as far as they predict held-out labels. None leaves the graph alone.
     n_neighbors : default 20 for "auto" and 10 for "gaussian".
     reduction, n_components : reduce the features first; see `Reduction`. It is fitted on up to
         3,000 samples.
@@ -67,12 +69,16 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
     classes_ : (classes,) sorted.
     transduction_ : (samples,) each sample's class, or `unlabeled` if no label can reach it.
     confidence_ : (samples,) the probability of that class; 0 where undecided.
+    runner_up_ : (samples,) the next most probable class. For a suspect label that was kept, it is
+        the likely right one.
+    novelty_ : (samples,) from 0 to 1, how far a sample is from everything that has a label.
+    expected_error_ : the share of the unlabelled samples' answers that is expected to be wrong.
     label_distributions_, scores_ : (samples, classes) probabilities, and the model's own u.
     suspicion_, suspect_ : (samples,) the chance that a given label is wrong, and whether it
         exceeds one half. Zero where there is no label, or too few others to judge it by.
     status_ : (samples,) a `Status`: done, not converged or undecidable.
     n_iter_, residuals_ : the steps of the longest solve, and what its stopping rule tests.
-    choices_ : every automatic choice.
+    choices_ : every automatic choice. "weights" has the votes of the graph and its companions.
     affinity_matrix_, vertex_ : the graph, and each sample's vertex in it. With "auto", equal
         samples share a vertex.
 
@@ -124,8 +130,8 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
                 self._built, views = build(Share(as_rows(X), samples), settings, shelf, given)
             vertices = samples.resized(self._built.vertex_bounds[-1])
             solution = solve(self._built, vertices, given, settings)
-        weights = solution.labelling.view_weights.tolist()
-        self._extension = Extension(self._built, views, weights, settings)
+        weights, answers = solution.view_weights, solution.answers
+        self._extension = Extension(self._built, views, weights, answers, settings)
         self._record(solution)
         return self
 
@@ -144,11 +150,10 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         -------
         labels : (new,) with the `unlabeled` mark where no label can reach a sample.
         """
-        votes = self._votes(X)
-        return self._named(np.where(votes.any(axis=1), votes.argmax(axis=1), -1))
+        return self._named(self._extended(X)[0])
 
     def predict_proba(self, X: Matrix | Samples) -> np.ndarray:
-        """The weighted mean of the probabilities of each new sample's neighbours.
+        """Each class's calibrated probability for new samples. The largest is `predict`'s.
 
         Parameters
         ----------
@@ -158,9 +163,7 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         -------
         probabilities : (new, classes) in the order of `classes_`.
         """
-        votes = self._votes(X)
-        votes[~votes.any(axis=1)] = 1
-        return votes / votes.sum(axis=1, keepdims=True)
+        return self._extended(X)[1]
 
     def score(
         self, X: Matrix | Samples, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -225,19 +228,22 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         return validate_samples(self, X, reset=reset)
 
     def _record(self, solution: Solution) -> None:
-        answers, result = solution.answers(slice(0, solution.samples.n_owned)), solution.labelling
-        self.transduction_ = self._named(answers["class_index"])
-        self.confidence_, self.status_ = answers["confidence"], answers["status"]
-        self.label_distributions_, self.scores_ = answers["probabilities"], answers["score"]
-        self.suspicion_, self.suspect_ = answers["suspicion"], answers["suspect"]
-        self.n_iter_, self.residuals_ = result.convergence.n_iter, result.convergence.residuals
-        self.choices_ = solution.choices
-        self._labels, self._adjacency = solution.labels, result.graph.adjacency
-        is_decided = result.per_vertex["class_index"] >= 0
-        self._vertex_votes = result.per_vertex["probabilities"] * is_decided[:, None]
+        found = solution.for_samples(slice(0, solution.samples.n_owned))
+        self.transduction_ = self._named(found["class_index"])
+        self.runner_up_ = self._named(found["runner_up"])
+        self.confidence_, self.status_ = found["confidence"], found["status"]
+        self.label_distributions_, self.scores_ = found["probabilities"], found["score"]
+        self.suspicion_, self.suspect_ = found["suspicion"], found["suspect"]
+        self.novelty_, self.choices_ = found["novelty"], solution.choices
+        self.n_iter_, self.residuals_ = solution.convergence.n_iter, solution.convergence.residuals
+        is_open = found["class_index"] >= 0
+        is_open[solution.given.vertex] = False
+        judged = self.confidence_[is_open if is_open.any() else solution.given.vertex]
+        self.expected_error_ = 1 - float(judged.mean(dtype=float))
+        self._labels, self._adjacency = solution.labels, solution.graph.adjacency
         if (recall := self.choices_.get("neighbor_recall", 1)) != 1:
             logger.info("Approximate neighbours, with a recall of %.3f on a sample.", recall)
-        if not result.convergence.converged:
+        if not solution.convergence.converged:
             warnings.warn(
                 f"The {self.model} model stopped after {self.n_iter_} steps with residuals "
                 f"{self.residuals_}. Raise `max_iter`.",
@@ -245,11 +251,12 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
                 stacklevel=3,
             )
 
-    def _votes(self, X: Matrix | Samples) -> np.ndarray:
+    def _extended(self, X: Matrix | Samples) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         X = self._checked(X, reset=False)
-        links = X if self.affinity == "precomputed" else self._extension.links(X, self.n_jobs)
-        return (links @ self._vertex_votes).astype(float)
+        if self.affinity == "precomputed":
+            return self._extension.of_links(X, np.zeros(0), self.n_jobs)
+        return self._extension.of_samples(X, self.n_jobs)
 
     def _named(self, class_index: np.ndarray) -> np.ndarray:
         """The user's own labels, with the `unlabeled` mark for -1."""

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from distsparse.coding.hulls.subspaces import ConstrainedSubspaces, Form
 from distsparse.coding.hulls.tuning import best_row, candidate_kappas, validate
 from distsparse.coding.training import Training
-from distsparse.coding.verdicts import Explanation
+from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import Chain, FitData
@@ -61,7 +61,7 @@ class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
     normalize : None (default), "unit" or "auto"
         As for `SparseRepresentationClassifier`.
     reject : float, optional
-        Reject queries below the confidence that this share of known-class samples falls under.
+        Reject queries below the concentration that this share of known-class samples falls under.
     n_jobs : int, default all cores
     random_state : int, RandomState or Generator, default 0
 
@@ -71,6 +71,8 @@ class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
     kappa_ : int
     choices_ : dict
         The value taken for each parameter that was "auto".
+    expected_error_ : float
+        The share of answers that is expected to be wrong, judged from held-out samples.
     n_atoms_ : int
         The training samples.
 
@@ -115,13 +117,23 @@ class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
             validation = validate(features, classes, self.form, kappas, data.seed, self.n_jobs)
             best = best_row(validation)
             if self.reject:
-                threshold = _threshold(validation.confidence[best], self.reject)
+                threshold = _threshold(validation.concentration[best], self.reject)
         settings = settings | {"kappa": kappas[best]}
         choices = start.choices | ({"kappa": kappas[best]} if kappa == "auto" else {})
         return replace(start, chain=chain, settings=settings, choices=choices, threshold=threshold)
 
-    def _explain(self, queries: Samples) -> Explanation:
-        return self.subspaces_.explain(self._features(queries), self.kappa_, self.n_jobs)
+    def _verdict(self, features: np.ndarray) -> Verdict:
+        return self.subspaces_.explain(features, self.kappa_, self.n_jobs)
+
+    def _held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        features, classes = self.subspaces_.features, self.subspaces_.classes
+        seed = self.training_.settings.get("random_state", 0)
+        found = validate(features, classes, self.form, [self.kappa_], seed, self.n_jobs)
+        if len(found.rows):
+            return found.rows, found.residual
+        # Every class has one sample. The points between two of them show the residuals' scale.
+        between = 0.75 * features + 0.25 * np.roll(features, 1, axis=0)
+        return np.arange(len(classes)), self._verdict(between).residual
 
     def _features(self, queries: Samples) -> np.ndarray:
         return _features(self.training_.conversion + self.training_.chain, queries)
@@ -148,7 +160,7 @@ def _refuse_too_large(n_samples: int, n_features: int) -> None:
         )
 
 
-def _threshold(confidence: np.ndarray, share: float) -> float:
-    if not len(confidence):
+def _threshold(concentration: np.ndarray, share: float) -> float:
+    if not len(concentration):
         raise InputError("`reject` needs a class of two samples or more, to hold one of them out.")
-    return float(np.quantile(confidence, share))
+    return float(np.quantile(concentration, share))

@@ -1,5 +1,6 @@
 """Saving and loading a fitted classifier. No pickle is written or read."""
 
+from dataclasses import replace
 from functools import partial
 
 from sklearn.utils.validation import check_is_fitted
@@ -79,6 +80,7 @@ def write_model(estimator: ResidualClassifier, store: ModelStore) -> None:
     parameters["random_state"] = training.settings.get("random_state", parameters["random_state"])
     parameters = vars(validated(estimator.record, parameters))
     names = getattr(estimator, "feature_names_in_", None)
+    training = replace(training, extras=training.extras | {"decider": estimator.decider_.state})
     store.write(type(estimator).__name__, parameters, estimator.classes_, names, training)
 
 

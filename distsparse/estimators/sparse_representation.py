@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 from distsparse.coding import tuning
 from distsparse.coding.atoms import Atoms
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
+from distsparse.coding.equal_rows import EqualRows
+from distsparse.coding.held_out import hold_out, rejection_threshold
 from distsparse.coding.l1.solver import Codes
 from distsparse.coding.training import Training
-from distsparse.coding.verdicts import Explanation
+from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import FitData
-from distsparse.features.reductions import Method, Settled, fit_features, n_components_of, parts_of
+from distsparse.features.reductions import Method, Settled, fit_features, n_components_of
 from distsparse.features.shifts import Radii, Shifts
 from distsparse.features.steps.images import Deskew
 from distsparse.kernels.memory import memory_limit
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_AMPLE = 20  # With this many samples to a component, no one sample shapes the components.
 _MEMORY_SHARE = 0.4  # A dictionary larger than this share of the machine is regenerated.
 
 
@@ -50,6 +51,7 @@ class SparseSettings:
     equalize: bool | Auto = "auto"
     deskew: bool | Auto = "auto"
     occlusion: bool = False
+    companions: Auto | None = "auto"
     reject: Share | None = None
     n_jobs: int | None = None
     random_state: Seed = 0
@@ -87,8 +89,11 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
     occlusion : bool, default False
         Minimise ‖x‖₁ + ‖e‖₁ subject to x·atoms + e = query on the raw values, and classify what is
         left without the sparse error e. Then "auto" means no shifts, no sums and no tuning.
+    companions : "auto" (default) or None
+        Let ridge regression, two kernels and trees vote beside the code, as far as they predict
+        held-out samples. There are none unless `normalize` is "auto", nor with occlusion.
     reject : float, optional
-        Reject queries below the confidence that this share of known-class samples falls under.
+        Reject queries below the concentration that this share of known-class samples falls under.
     n_jobs : int, default all cores
     random_state : int, RandomState or Generator, default 0
 
@@ -96,9 +101,11 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
     ----------
     classes_ : array of shape (classes,)
     choices_ : dict
-        The value taken for each parameter that was "auto".
+        The value taken for each parameter that was "auto", and the votes under "weights".
     shifts_ : array of shape (shifts, axes)
         Atom `sample * len(shifts_) + shift` is that training sample under that shift.
+    expected_error_ : float
+        The share of answers that is expected to be wrong, judged from held-out samples.
     n_atoms_ : int
 
     Examples
@@ -127,7 +134,8 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         -------
         Codes
         """
-        return self.explain(X).codes
+        queries = self._validate_queries(X)
+        return self._verdict(self._features(queries)).codes
 
     def coefficient_tensors(self, codes: Codes, query: int) -> np.ndarray:
         """One query's coefficients, laid out as the β of the tensor paper's equation 15.
@@ -163,7 +171,7 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
             raise InputError("Error images need a classifier fitted with `occlusion=True`.")
         queries = self._validate_queries(X)
         values = dense(read_flat(queries, slice(None))).astype(float)
-        cleaned = self.atoms_.reconstruct(self._explain(queries).codes.coef)
+        cleaned = self.atoms_.reconstruct(self._verdict(self._features(queries)).codes.coef)
         peaks = row_peaks(values).clip(min=1e-300)[:, None]  # Squares might not be finite.
         errors = values - cleaned * np.linalg.norm(values / peaks, axis=1, keepdims=True) * peaks
         return errors.reshape(queries.shape)
@@ -214,28 +222,15 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
                 lambda radius: self._atoms(training, shifts=radius), self.n_jobs
             )
         choices = start.choices | {name: settings[name] for name in asked}
-        return replace(training, choices=choices, threshold=self._threshold(data, training))
-
-    def _threshold(self, data: FitData, training: Training) -> float:
-        """The confidence below which to reject."""
-        if not (rate := training.settings["reject"]):
-            return 0.0
+        equal = EqualRows.among(data.samples, start.classes) if training.is_default else None
+        training = replace(training, choices=choices, extras={"equal_rows": equal and vars(equal)})
+        if not settings["reject"]:
+            return training
         if np.bincount(training.classes).max() < 2:
             raise InputError("`reject` needs a class with at least two training samples.")
-        whole, n_samples = self._atoms(training), len(training.classes)
-        is_raw = parts_of(training.chain)[1].projection is None and not self.reduction
-
-        def atoms_without(rows: np.ndarray) -> Atoms:
-            if is_raw or n_samples > _AMPLE * whole.shifted.n_features:
-                return whole
-            rest = data.among(np.delete(np.arange(n_samples), rows))
-            return self._atoms(replace(training, chain=fit_features(rest, training.settings)))
-
-        threshold = tuning.rejection_threshold(
-            atoms_without, training.classes, rate, data.seed, self.n_jobs
-        )
-        logger.info("Rejecting queries with a confidence below %.3g.", threshold)
-        return threshold
+        threshold = rejection_threshold(training, self._atoms, self.n_jobs)
+        logger.info("Rejecting queries with a concentration below %.3g.", threshold)
+        return replace(training, threshold=threshold)
 
     def _atoms(self, training: Training, **changes: object) -> Atoms:
         settings: Settled = training.settings | changes
@@ -251,15 +246,19 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         )
         return Atoms(
             shifted=shifted,
-            classes=training.classes,
+            classes=training.equal_rows.voted if training.equal_rows else training.classes,
+            n_classes=training.n_classes,
             penalty=settings["penalty"],
             sums=None if settings["constraint"] == "none" else np.eye(1, shifted.n_groups)[0],
             occlusion=settings["occlusion"],
             memory=_MEMORY_SHARE * memory_limit(),
         )
 
-    def _explain(self, queries: Samples) -> Explanation:
-        return self.atoms_.explain(self.training_.features_of(queries), self.n_jobs)
+    def _verdict(self, features: np.ndarray) -> Verdict:
+        return self.atoms_.explain(features, self.n_jobs)
+
+    def _held_out(self) -> tuple[np.ndarray, np.ndarray]:
+        return hold_out(self.training_, self.atoms_, self._atoms, self.n_jobs)[:2]
 
 
 def _plain_problem(settings: Settled, shape: tuple[int, ...]) -> dict[str, Any]:

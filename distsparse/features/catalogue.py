@@ -4,7 +4,15 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData, Step
-from distsparse.features.steps import eigenmaps, guards, images, lengths, linear
+from distsparse.features.steps import (
+    eigenmaps,
+    evening,
+    guards,
+    images,
+    lengths,
+    linear,
+    strangeness,
+)
 from distsparse.samples.types import Samples
 
 # In the order in which they apply. Of the steps that convert, the first that suits is the default.
@@ -16,6 +24,8 @@ STEPS: list[type[Step]] = [
     guards.UsedColumns,
     linear.Linear,
     eigenmaps.Eigenmap,
+    evening.Even,
+    strangeness.Strangeness,
     lengths.UnitLength,
 ]
 

@@ -12,6 +12,7 @@ from distsparse.features.catalogue import conversions, preparations
 from distsparse.features.chain import Chain, FitData
 from distsparse.features.moments import moments, principal_components
 from distsparse.features.shapes import shifted_shape
+from distsparse.features.steps.evening import even_columns
 from distsparse.features.steps.guards import Fence, UsedColumns
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.features.steps.linear import Linear
@@ -37,6 +38,13 @@ def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[Chain]
     data = _data_of(sample, seed)
     starts = (_started(conversion, data) for conversion in conversions(data))
     return [start + view for start, numbers in starts for view in _views_of(numbers, n_jobs)]
+
+
+def column_views(sample: Samples, views: list[Chain], seed: int) -> list[Chain]:
+    """A table's even columns, after the conversion of the first of the `views`, or nothing."""
+    conversion = Chain(tuple(step for step in views[0].steps if step.converts))
+    columns = even_columns(_data_of(sample, seed).after(*conversion.steps).held())
+    return [conversion + columns] if columns else []
 
 
 def _data_of(sample: Samples, seed: int) -> FitData:

@@ -208,4 +208,5 @@ def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
     group.update_attributes(
         {name: dataset.attrs[name] for name in kept}
         | {"source": without_secrets(dataset.attrs["source"]), "numbered": is_numbered}
+        | {"sample_kind": dataset.attrs["kind"]}
     )

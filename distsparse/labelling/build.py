@@ -12,10 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.features.chain import Chain, transform_together
+from distsparse.features.views import column_views
 from distsparse.graph.ordering import Ordering, order_by_edges, order_by_points, order_evenly
 from distsparse.graph.weights import graph_from_points, moderated
 from distsparse.labelling.screening import choose_views, sample_vertices
-from distsparse.labelling.settings import Settings
+from distsparse.labelling.settings import Settings, has_companions
 from distsparse.samples.duplicates import number_vertices
 from distsparse.samples.labels import NO_LABELS, Labels
 from distsparse.samples.partition import Partition
@@ -52,6 +53,7 @@ class Built(Generic[Kept]):
     vertex_bounds: list[int]
     views: list[str]
     choices: Choices
+    has_columns: bool = False
 
     def adjacency(self, view: int, rank: int = 0) -> sparse.csr_array:
         return self.shelf[f"adjacency-{view}.{rank}"]
@@ -59,6 +61,10 @@ class Built(Generic[Kept]):
     def points(self, view: int, rank: int = 0) -> np.ndarray:
         """The own vertices in a view, as float32. A given graph has none."""
         return self.shelf[f"points-{view}.{rank}"]
+
+    def companions_points(self, best_view: int, rank: int = 0) -> np.ndarray:
+        """The own vertices as the companions see them: a table's columns, else the best view."""
+        return self.shelf[f"columns.{rank}"] if self.has_columns else self.points(best_view, rank)
 
     def vertex_of_row(self, rank: int = 0) -> np.ndarray:
         """The vertex of each row in the partition's share of the samples, or -1 if invalid."""
@@ -74,15 +80,17 @@ def build(
 ) -> tuple[Built[Kept], list[Chain]]:
     """Build a neighbour graph for each view of the samples. Return the fitted views too.
 
+    After them comes the chain that gives the companions their columns, if there is one.
+
     The labels, which are `given` by row, only save building the views that they do not believe.
     """
     samples, seed = share.partition, settings.seed
     distinct, vertex_of_row, own_rows, ranks = number_vertices(share, settings.affinity == "auto")
     ordering = order_evenly(distinct, ranks)
     labels = given.on_vertices(samples, ordering.renumber(vertex_of_row)).pooled()[0]
-    views, widths = _agree_on_views(share, own_rows, ordering, labels, settings)
+    chains, n_views, widths = _agree_on_views(share, own_rows, ordering, labels, settings)
     points, check = (
-        share.transform(partial(transform_together, views), widths, own_rows),
+        share.transform(partial(transform_together, chains), widths, own_rows),
         share.check,
     )
     del share  # With it go the samples that it holds.
@@ -91,7 +99,9 @@ def build(
         ordering = Ordering(distinct, by_cell.partition, by_cell.renumber(ordering.new_ids))
 
     vertices, recall, entries = ordering.partition, 1.0, np.zeros(2, np.int64)
-    for view in range(len(views)):
+    if has_columns := len(chains) > n_views:
+        shelf[f"columns.{vertices.rank}"] = ordering.move(points.pop())
+    for view in range(n_views):
         check()
         shelf[f"points-{view}.{vertices.rank}"] = moved = ordering.move(points.pop(0))
         adjacency, found = graph_from_points(
@@ -102,7 +112,8 @@ def build(
         del adjacency, moved
     built = _finish(shelf, samples, ordering, vertex_of_row, own_rows + samples.start, entries)
     built.choices["neighbor_recall"] = recall
-    return replace(built, views=[view.name for view in views]), views
+    names = [view.name for view in chains[:n_views]]
+    return replace(built, views=names, has_columns=has_columns), chains
 
 
 def build_given(
@@ -120,8 +131,8 @@ def build_given(
 
 def _agree_on_views(
     share: Share, own_rows: np.ndarray, ordering: Ordering, labels: Labels, settings: Settings
-) -> tuple[list[Chain], list[int]]:
-    """The views and their widths. The first partition chooses, on a sample from all."""
+) -> tuple[list[Chain], int, list[int]]:
+    """The chains, how many are views, and their widths. The first partition chooses for all."""
     vertices, choice = ordering.partition, None
     chosen = sample_vertices(vertices.n_vertices, labels, settings.seed)
     is_chosen = np.isin(ordering.new_ids, chosen)
@@ -131,7 +142,14 @@ def _agree_on_views(
     if vertices.rank == 0:
         sample = stack(parts)[order]
         views = choose_views(sample, labels.among(chosen), vertices, settings)
-        choice = views, [points.shape[1] for points in transform_together(views, sample[:1])]
+        is_reduced = settings.reduction or settings.n_components
+        chains = views + (
+            column_views(sample, views, settings.seed)
+            if has_companions(settings) and not is_reduced
+            else []
+        )
+        widths = [points.shape[1] for points in transform_together(chains, sample[:1])]
+        choice = chains, len(views), widths
     return vertices.broadcast(choice)
 
 

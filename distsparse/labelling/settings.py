@@ -27,6 +27,7 @@ class Settings:
     trust_labels: bool = False
     unlabeled: Hashable = -1
     _: KW_ONLY
+    companions: Literal["auto"] | None = "auto"
     n_neighbors: Count | None = None
     reduction: Method | None = None
     n_components: Count | None = None
@@ -57,6 +58,15 @@ def settings_from(values: Mapping[str, object]) -> Settings:
     if settings.n_neighbors == DEFAULT_NEIGHBORS.get(settings.affinity):
         settings.n_neighbors = None
     return settings
+
+
+def is_default(settings: Settings) -> bool:
+    """Whether the quadratic model decides in its own way, rather than as the paper does."""
+    return settings.model == "quadratic" and settings.threshold is None
+
+
+def has_companions(settings: Settings) -> bool:
+    return bool(settings.companions) and is_default(settings) and settings.affinity != "precomputed"
 
 
 def for_classes(settings: Settings, classes: Sequence[Hashable]) -> Settings:

@@ -25,6 +25,7 @@ from distsparse.report import plots
 from distsparse.report.experiments import experiment_table, plot_experiment
 from distsparse.report.explanations import draw_explanations, telling_rows
 from distsparse.report.inputs import Inputs
+from distsparse.report.outlook import outlook
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally
 from distsparse.status import Status
@@ -116,6 +117,7 @@ def _page(cube: xr.Dataset) -> str:
         mark=_MARK,
         title=cube.attrs.get("title", kind.capitalize()),
         source=without_secrets(cube.encoding.get("source", "")),
+        outlook=outlook(cube.attrs.get("summary", {})),
         facts=facts,
         panels=panels,
         details=_details(cube.attrs),
@@ -151,9 +153,12 @@ def _sample_panels(cube: xr.Dataset, tally: Tally) -> Iterator[Panel]:
         yield from needs_inputs(inputs, tally)
     if is_clustering:
         yield _suspects_panel(tally)
-    note = f"{cube['confidence'].attrs.get('description', 'From 0 to 1')}. It is not a probability."
+    note = f"{cube['confidence'].attrs.get('description', 'From 0 to 1')}."
     yield Panel("confidence", "Confidence", note, [plots.plot_confidence(tally)])
-    table = _listing(tally.least_certain, "true_label", "given_label", "confidence")
+    if not tally.scored.empty:
+        note = "Where confidence is a true probability, the points lie on the diagonal."
+        yield Panel("reliability", "Reliability", note, [plots.plot_reliability(tally)])
+    table = _listing(tally.least_certain, "runner_up", "true_label", "given_label", "confidence")
     if not is_clustering and len(table):
         with suppress(InputError):
             table["Explained by"] = _strongest_samples(inputs, table.index.to_numpy())
@@ -192,6 +197,9 @@ def _suspects_panel(tally: Tally) -> Panel:
     if tally.suspects.empty:
         return Panel("suspects", "Suspect labels", note)
     table = _listing(tally.suspects, "given_label", "true_label", "suspicion")
+    suspects = tally.suspects
+    is_kept = (suspects["label"] == suspects["given_label"]) & (suspects["runner_up"] != "")
+    table["Likely class"] = suspects["runner_up"].where(is_kept, suspects["label"])
     table["Flagged"] = np.where(tally.suspects["suspect"], "yes", "no")
     return Panel("suspects", "Suspect labels", f"{note} These are the most doubtful.", table=table)
 

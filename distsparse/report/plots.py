@@ -85,6 +85,42 @@ def plot_confidence(cube: CubeLike | Tally) -> Figure:
 
 
 @styled
+def plot_reliability(cube: CubeLike | Tally) -> Figure:
+    """The share of right answers against their confidence, for samples with a true label.
+
+    Parameters
+    ----------
+    cube
+        A classification with true labels, or its path or URL.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A point for each tenth of confidence, with its number of samples and a standard error.
+
+    Examples
+    --------
+    >>> import distsparse
+    >>> from sklearn.datasets import load_iris
+    >>> iris = load_iris(as_frame=True).frame
+    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> distsparse.plot_reliability(cube).savefig("plot.png")
+    """
+    _class_errors(tally := as_tally(cube))
+    counts, *sums = tally.reliability[:, tally.reliability[0] > 0]
+    confidence, right = (total / counts for total in sums)
+    axes: Any = new_figure(4.4, 4.6).add_subplot(xlabel="Confidence", ylabel="Share that is right")
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    spread = np.sqrt(confidence * (1 - confidence) / counts)
+    axes.errorbar(confidence, right, spread, color=BLUE, marker="o", elinewidth=1, clip_on=True)
+    for count, *point in zip(counts, confidence, right, strict=True):
+        axes.annotate(_compact(int(count)), point, (5, -11), textcoords="offset points", size=8)
+    axes.set(xlim=(0, 1.04), ylim=(0, 1.04), aspect=1)
+    axes.grid()
+    return axes.figure
+
+
+@styled
 def plot_class_errors(cube: CubeLike | Tally) -> Figure:
     """The error within each true class; of many classes, the worst.
 

@@ -18,7 +18,9 @@ CONFIDENCE_EDGES = np.linspace(0, 1, 41)
 N_LISTED = 25
 _LEAST_SUSPICION = 0.02
 _SLAB = 250_000
-_PER_SAMPLE = ("label", "true_label", "given_label", "confidence", "suspicion", "suspect", "status")
+_LABELS = ("label", "true_label", "given_label", "runner_up")
+_PER_SAMPLE = (*_LABELS, "confidence", "suspicion", "suspect", "status")
+_RELIABILITY_EDGES = np.linspace(0, 1, 11)
 
 
 def as_cube(cube: CubeLike, *kinds: groups.Kind) -> xr.Dataset:
@@ -38,6 +40,8 @@ class Tally:
     counts: pd.DataFrame
     # Per bin of confidence: answers that are right or cannot be checked, and wrong ones.
     confidence: np.ndarray
+    # Per tenth of confidence, of the answers that can be checked: all, confidence, right ones.
+    reliability: np.ndarray
     least_certain: pd.DataFrame
     most_certain: pd.DataFrame
     surest_mistakes: pd.DataFrame
@@ -70,6 +74,7 @@ def as_tally(cube: CubeLike | Tally) -> Tally:
     keys = ["label", "true_label", "given_label", "status"]
     counts, picks, n_suspects = [], [], 0
     confidence = np.zeros((2, len(CONFIDENCE_EDGES) - 1), int)
+    reliability = np.zeros((3, len(_RELIABILITY_EDGES) - 1))
     for start in range(0, cube.sizes["sample"], _SLAB):
         slab = read_samples(cube, slice(start, start + _SLAB))
         sizes = slab.groupby(keys, observed=True).size().reset_index(name="count")
@@ -79,13 +84,19 @@ def as_tally(cube: CubeLike | Tally) -> Tally:
         is_wrong = slab["true_label"].isin(classes) & ~_same(slab["label"], slab["true_label"])
         for side, part in enumerate((slab[~is_wrong], slab[is_wrong])):
             confidence[side] += np.histogram(part["confidence"].clip(0, 1), CONFIDENCE_EDGES)[0]
+        is_checked = slab["true_label"].isin(classes) & (slab["label"] != "")
+        sure = slab["confidence"][is_checked].clip(0, 1)
+        for sums, weights in zip(reliability, (None, sure, 1 - is_wrong[is_checked]), strict=True):
+            sums += np.histogram(sure, _RELIABILITY_EDGES, weights=weights)[0]
         picks += _picks(slab.assign(wrong=is_wrong))
-    picked = pd.concat([pick.astype(dict.fromkeys(keys[:3], str)) for pick in picks])
+    picked = pd.concat([pick.astype(dict.fromkeys(_LABELS, str)) for pick in picks])
     picked = picked[~picked.index.duplicated()].sort_index()
     ids = cube["sample"][picked.index.to_numpy()].to_numpy().tolist()
     least, most, mistakes, suspects = _picks(picked.assign(sample=list(map(as_text, ids))))
     totals = pd.concat(counts).groupby(keys, as_index=False)["count"].sum()
-    return Tally(classes, totals, confidence, least, most, mistakes, suspects, n_suspects)
+    return Tally(
+        classes, totals, confidence, reliability, least, most, mistakes, suspects, n_suspects
+    )
 
 
 def _picks(samples: pd.DataFrame) -> list[pd.DataFrame]:
@@ -108,7 +119,7 @@ def read_samples(cube: xr.Dataset, rows: Any) -> pd.DataFrame:
     index = pd.RangeIndex(cube.sizes["sample"])[rows]
     columns: dict[str, Any] = {}
     for name in _PER_SAMPLE:
-        if name.endswith("label"):
+        if name in _LABELS:
             values = cube[name][rows].to_numpy() if name in cube else np.full(len(index), np.nan)
             columns[name] = _as_categories(
                 values, cube[name].attrs.get("mark") if name in cube else None

@@ -44,12 +44,17 @@ class Variable:
 
 
 _STATUS = Variable(_SAMPLE, "uint8", "What became of the sample", Status.NOT_COMPUTED.value)
+_CONFIDENCE = Variable(_SAMPLE, "float32", "The probability that the answer is right")
+_RUNNER_UP = Variable(_SAMPLE, _LABEL, "The next most probable class")
 _TRUE_LABEL = Variable(_SAMPLE, _LABEL, "The label that the input gives as true", optional=True)
 
 VARIABLES: dict[Kind, dict[str, Variable]] = {
     "classification": {
-        "label": Variable(_SAMPLE, _LABEL, "The class with the least residual"),
-        "confidence": Variable(_SAMPLE, "float32", "How far the code keeps to one class, 0 to 1"),
+        "label": Variable(_SAMPLE, _LABEL, "The most probable class"),
+        "confidence": _CONFIDENCE,
+        "runner_up": _RUNNER_UP,
+        "concentration": Variable(_SAMPLE, "float32", "How far the code keeps to one class"),
+        "unfamiliar": Variable(_SAMPLE, "bool", "Whether it is unlike the training data", False),
         "gap": Variable(_SAMPLE, "float32", "The relative duality gap of the code"),
         "status": _STATUS,
         "residual": Variable(("sample", "class"), "float32", "What the class leaves unexplained"),
@@ -68,8 +73,10 @@ VARIABLES: dict[Kind, dict[str, Variable]] = {
     "clustering": {
         "label": Variable(_SAMPLE, _LABEL, "The model's answer"),
         "given_label": Variable(_SAMPLE, _LABEL, "The label that the input gives"),
-        "confidence": Variable(_SAMPLE, "float32", "How clearly the best class leads, 0 to 1"),
-        "suspicion": Variable(_SAMPLE, "float32", "The evidence against the given label"),
+        "confidence": _CONFIDENCE,
+        "runner_up": _RUNNER_UP,
+        "novelty": Variable(_SAMPLE, "float32", "How far it is from every label, from 0 to 1"),
+        "suspicion": Variable(_SAMPLE, "float32", "The chance that the given label is wrong"),
         "suspect": Variable(_SAMPLE, "bool", "Whether the given label is probably wrong", False),
         "status": _STATUS,
         "score": Variable(("sample", "class"), "float32", "The model's score for the class"),

@@ -139,7 +139,8 @@ class ModelStore:
         is_converted = "numbers" in state.pop("shapes")
         numbers = self.samples("numbers" if is_converted else "samples", IN_MEMORY_BYTES)
         samples = self.samples() if is_converted else numbers
-        return Training(samples=samples, numbers=numbers, classes=self.sample_classes, **state)
+        state |= {"classes": self.sample_classes, "n_classes": self.group["class"].shape[0]}
+        return Training(samples=samples, numbers=numbers, **state)
 
     @cached_property
     def _model(self) -> dict[str, Any]:

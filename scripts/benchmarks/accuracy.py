@@ -57,7 +57,8 @@ def one_round(train, labels, test, truth):
     fitted = time.perf_counter()
     scores = [model.score(test, truth)]
     predicted = time.perf_counter()
-    SparseRepresentationClassifier(**model.choices_).fit(train, labels)
+    chosen = {name: value for name, value in model.choices_.items() if name in model.get_params()}
+    SparseRepresentationClassifier(**chosen).fit(train, labels)
     seconds = fitted - start, time.perf_counter() - predicted, predicted - fitted
 
     features, queries = map(model.training_.features_of, (train, test))

@@ -88,7 +88,7 @@ def rejection(faces, rate=0.1):
         model = SparseRepresentationClassifier(reject=rate).fit(images[train], labels[train])
         found, known = model.explain(images[~train]), known[~train]
         rejected = found.status == Status.REJECTED
-        area = roc_auc_score(known, found.confidence)
+        area = roc_auc_score(known, found.concentration)
         shares = (
             f"{rejected[known].mean():.1%} of known faces, {rejected[~known].mean():.1%} of others"
         )

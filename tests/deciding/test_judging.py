@@ -51,11 +51,11 @@ def test_companions_take_over_from_a_useless_model_and_are_stored():
     record = record_of(useless[known], classes[known])
     pool = judge(record, np.array([0.5, 0.5]), X.__getitem__).pool
     assert pool.weights.keys().isdisjoint({"main", "ridge"})
-    found = pool.probabilities(useless[new], X[new].__getitem__)
+    found = pool.logits(useless[new], X[new].__getitem__)
     error = np.mean(found.argmax(axis=1) != classes[new])
     assert error < np.mean(logits.argmax(axis=1) != classes) + 0.04
     assert pool.expected_error == pytest.approx(error, abs=0.04)
-    again = Pool.restored(pool.state()).probabilities(useless[new], X[new].__getitem__)
+    again = Pool.restored(pool.state).logits(useless[new], X[new].__getitem__)
     np.testing.assert_array_equal(again, found)
 
 
@@ -64,7 +64,7 @@ def test_companions_without_a_vote_cost_nothing_afterwards():
     scores, noise = 3 * random.normal(size=(300, 3)), random.normal(size=(300, 5))
     pool = judge(record_of(scores, drawn(scores)), np.ones(3) / 3, noise.__getitem__).pool
     assert [member.name for member in pool.members] == ["main"]
-    assert pool.probabilities(scores, None).shape == (300, 3)
+    assert pool.logits(scores, None).shape == (300, 3)
 
 
 def test_flips_between_clear_clusters_are_no_doubt_about_the_answer():

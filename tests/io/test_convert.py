@@ -10,7 +10,7 @@ from tests.io.opening import labels, opened
 
 X = np.random.default_rng(0).normal(size=(100, 4))
 FRAME = pd.DataFrame(X, pd.Index([f"é{i}" for i in range(100)], name="id"), list("abcd"))
-FRAME["label"] = ["x", "y", "", "-1"] * 25
+FRAME["label"] = ["x", "y", "", "-2"] * 25
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def test_a_table_streams_into_a_store_that_plain_xarray_opens(options, shape):
     np.testing.assert_array_equal(stored["data"], X.reshape(100, *shape))
     assert stored["data"].chunks[0][:2] == (7, 7)
     assert stored["sample"].to_numpy().tolist() == list(FRAME.index)
-    assert labels(opened("a.zarr", "cluster")) == ["x", "y", None, "-1"] * 25
+    assert labels(opened("a.zarr", "cluster")) == ["x", "y", None, "-2"] * 25
 
 
 @pytest.mark.parametrize(

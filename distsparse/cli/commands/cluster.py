@@ -28,6 +28,8 @@ class ModelOptions:
         Hold the given labels fixed and do not audit them, which is faster.
     affinity
         auto weighs several views of the features by the labels; gaussian is the paper's graph.
+    companions
+        Whether simple models may vote beside the graph, by their held-out record.
     neighbors
         The neighbours of each sample; 20, or 10 in the paper's graph.
     reduction
@@ -56,6 +58,7 @@ class ModelOptions:
     class_sizes: str | None = None
     trust_labels: bool = False
     affinity: Literal["auto", "gaussian"] = "auto"
+    companions: Literal["auto", "none"] = "auto"
     neighbors: Count = None
     reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
     components: Count = None
@@ -71,7 +74,8 @@ class ModelOptions:
     def settings(self) -> dict[str, Any]:
         """The parameters that were given, as `FrameletClustering` takes them."""
         given = asdict(self) | {"class_sizes": self.class_sizes and _sizes(self.class_sizes)}
-        return {_KEYWORDS.get(name, name): v for name, v in given.items() if v is not None}
+        settings = {_KEYWORDS.get(name, name): v for name, v in given.items() if v is not None}
+        return settings | ({"companions": None} if self.companions == "none" else {})
 
 
 _DEFAULT_MODEL = ModelOptions()

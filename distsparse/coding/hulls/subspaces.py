@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from distsparse.coding.dictionaries.base import ArrayDictionary
 from distsparse.coding.hulls.search import best_subsets, project, pursue
 from distsparse.coding.l1.solver import Codes
-from distsparse.coding.verdicts import Explanation, decide, explain_codes
+from distsparse.coding.verdicts import Verdict, decide, explain_codes
 from distsparse.kernels.threads import map_in_threads, spans, thread_count
 from distsparse.neighbors.exact import squared_norms
 from distsparse.neighbors.index import NeighborIndex
@@ -135,7 +135,7 @@ class ConstrainedSubspaces:
     def __reduce__(self) -> tuple[object, ...]:
         return ConstrainedSubspaces, (self.features, self.classes, self.form)
 
-    def explain(self, queries: np.ndarray, kappa: int, n_jobs: int | None) -> Explanation:
+    def explain(self, queries: np.ndarray, kappa: int, n_jobs: int | None) -> Verdict:
         """Classify by equation 2, or by equation 7 in the collaborative form."""
         if self.form == "collaborative":
             batches = spans(len(queries), max(16, _BATCH_VALUES // len(self.features)))
@@ -146,8 +146,8 @@ class ConstrainedSubspaces:
         fits = map_in_threads(lambda rows: self._fit(queries[rows], kappa), batches, n_jobs)
         residual = np.sqrt(np.vstack([squared for squared, _ in fits]))
         least, runner_up = np.partition(residual, 1, axis=1)[:, :2].T
-        confidence = 1 - least / np.maximum(runner_up, 1e-300)
-        return decide(residual, confidence, _codes([coef for _, coef in fits]))
+        concentration = 1 - least / np.maximum(runner_up, 1e-300)
+        return decide(residual, concentration, _codes([coef for _, coef in fits]))
 
     def nearest_classes(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """The first class of least residual at κ = 1, by one search over all the samples."""

@@ -1,4 +1,4 @@
-"""Choosing κ, and the confidence below which to reject, on held-out training samples."""
+"""Choosing κ, and the concentration below which to reject, on held-out training samples."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,9 @@ class Validation(NamedTuple):
     """A row for each κ that was tried, and a column for each held-out sample."""
 
     wrong: np.ndarray
-    confidence: np.ndarray
+    concentration: np.ndarray
+    rows: np.ndarray
+    residual: np.ndarray  # (held-out samples, classes), under the last κ
 
 
 def candidate_kappas(classes: np.ndarray, n_features: int, form: str) -> list[int]:
@@ -61,14 +63,20 @@ def validate(
         (held, ConstrainedSubspaces(features[~held], classes[~held], form))
         for held in (fold == number for number in used)
     ]
-    wrong, confidence = np.zeros((len(kappas), n_samples), bool), np.zeros((len(kappas), n_samples))
-    tried = np.isin(fold, used)
+    wrong, concentration = (
+        np.zeros((len(kappas), n_samples), bool),
+        np.zeros((len(kappas), n_samples)),
+    )
+    tried = np.flatnonzero(np.isin(fold, used))
+    residual = np.zeros((n_samples, len(sizes)))
     for row, kappa in enumerate(kappas):
         for held, subspaces in folds:
             explanation = subspaces.explain(features[held], kappa, n_jobs)
             wrong[row, held] = explanation.class_index != classes[held]
-            confidence[row, held] = explanation.confidence
-        validation = Validation(wrong[: row + 1, tried], confidence[: row + 1, tried])
+            concentration[row, held] = explanation.concentration
+            residual[held] = explanation.residual
+        so_far = (each[: row + 1, tried] for each in (wrong, concentration))
+        validation = Validation(*so_far, tried, residual[tried])
         if kappa >= _ALWAYS_TRIED and row - best_row(validation) >= _PATIENCE:
             break
     return validation
@@ -76,5 +84,5 @@ def validate(
 
 def best_row(validation: Validation) -> int:
     """The fewest errors and, among those, the clearest decisions."""
-    margins = np.where(validation.wrong, -validation.confidence, validation.confidence)
+    margins = np.where(validation.wrong, -validation.concentration, validation.concentration)
     return int(np.lexsort((-margins.sum(axis=1), validation.wrong.sum(axis=1)))[0])

@@ -70,8 +70,12 @@ class _Answer(NamedTuple):
     coefficients: np.ndarray
 
 
-def seconds_per_query(n_atoms: int, n_features: int, penalty: float | str) -> float:
-    """One core's time, within a small factor. Only the layout of work depends on it."""
+def seconds_per_query(
+    n_atoms: int, n_features: int, penalty: float | str, occlusion: bool = False
+) -> float:
+    """One core's time, within a small factor, for sizing work."""
+    if occlusion:
+        return 1e-8 * n_atoms * n_features
     rank = min(n_features, n_atoms)
     pivoting = 4e-10 * rank**3 + 1e-7 * rank**2 if penalty == 0 else 1e-8 * rank**2
     return 2e-5 + 3e-11 * n_atoms * max(rank, 16) + pivoting

@@ -31,7 +31,7 @@ def seconds_per_query(profile: Profile, n_atoms: int | None = None) -> float:
     """One core's time for a query, from what is known before the model is loaded."""
     parameters, shape = profile.parameters, profile.layout.shape
     if parameters.get("occlusion"):
-        return 1e-8 * (n_atoms or profile.n_samples) * math.prod(shape)
+        return solver.seconds_per_query(n_atoms or profile.n_samples, math.prod(shape), 0, True)
     n_atoms = n_atoms or profile.n_samples * _shifts_per_sample(parameters.get("shifts", 0), shape)
     components = parameters.get("n_components")
     components = 100 if components == "auto" else components or math.inf
@@ -91,6 +91,9 @@ def _solve(model: Model, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
     results = {
         "label": cube.labels(explanation.class_index),
         "confidence": explanation.confidence,
+        "runner_up": cube.labels(explanation.runner_up),
+        "concentration": explanation.concentration,
+        "unfamiliar": explanation.unfamiliar,
         "gap": explanation.gap,
         "status": explanation.status,
         "residual": explanation.residual,

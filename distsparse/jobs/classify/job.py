@@ -24,10 +24,11 @@ from distsparse.jobs.classify.training import (
     open_model,
     read_profile,
 )
-from distsparse.jobs.classify.units import measure, refuse_other_units
+from distsparse.jobs.classify.units import refuse_other_units
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Job, Source, locate, location_of
 from distsparse.jobs.runtime.run import Run
+from distsparse.samples.types import Block
 from distsparse.settings import seed_of
 from distsparse.stores import cubes, groups, locations
 from distsparse.stores.model import ModelStore
@@ -143,8 +144,6 @@ class ClassifyJob(Job):
             )
         if self._saved_model:
             groups.refuse_missing_chunks(groups.open_store(self._saved_model), self._saved_model)
-        if self.unit_check:
-            refuse_other_units(self._profile.magnitudes, measure(self._queries.head()))
         return self._queries.size * blocks.seconds_per_query(self._profile)
 
     def execute(self, run: Run) -> dict[str, Any]:
@@ -153,6 +152,10 @@ class ClassifyJob(Job):
             location = self._saved_model or self._fit(run)
             model = run.share("model", open_model, location)
             facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
+            if self.unit_check and (some := self._queries.sample()).shape[0]:
+                run.call(
+                    "check-units", _check_units, model, some, self._profile.layout.feature_names
+                )
         plan = plan_for(facts.needs, run)
         logger.info("Plan: %s.", plan)
         cube = run.cube or self._create_cube(run, facts, plan)
@@ -167,7 +170,7 @@ class ClassifyJob(Job):
             "choices": facts.choices,
             "plan": plan.kind,
             "model": location.removeprefix(f"{self.output}/") if kept else None,
-            "summary": summarise_samples(cube),
+            "summary": summarise_samples(cube, facts.label_counts, facts.n_held_out),
         }
 
     @property
@@ -274,6 +277,8 @@ class _ModelFacts:
     n_atoms: int
     n_axes: int
     needs: Needs
+    label_counts: np.ndarray
+    n_held_out: int
 
 
 def _fit_and_save(training: TrainingData, location: str) -> None:
@@ -289,8 +294,18 @@ def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
     _, shifts = classifier.describe_atoms(np.zeros(1, np.int64))
     n_atoms = int(classifier.n_atoms_)
     return _ModelFacts(
-        classifier.classes_, classifier.choices_, n_atoms, shifts.shape[1], Needs.of(classifier)
+        classifier.classes_,
+        classifier.choices_,
+        n_atoms,
+        shifts.shape[1],
+        Needs.of(classifier),
+        np.bincount(classifier.training_.classes),
+        classifier.decider_.pool.n_judges,
     )
+
+
+def _check_units(model: Model, queries: Block, names: list[str] | None) -> None:
+    refuse_other_units(model.classifier, queries, names)
 
 
 def _itself(value: Any) -> Any:

@@ -11,13 +11,14 @@ from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import (
     ids_of,
+    invalid_rows,
     labels_of,
     refuse_invalid,
     refuse_invalid_if_quick,
     rows_source,
 )
 from distsparse.jobs.runtime.job import Source, location_of
-from distsparse.samples.rows import ArrayRows, LazyArray, Rows
+from distsparse.samples.rows import ArrayRows, LazyArray, Rows, stack
 from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
 
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Ids and labels are read whole up to this many queries, and beyond it block by block.
 _WHOLE_IDS = 100_000
-_HEAD = 256
+_HEAD, _SAMPLED_RUNS = 256, 8
 _PLAIN_VARIABLES = {"data", "label", "labeled"}
 # Dask warns of a task that carries more than 10 MB.
 _SENT_BYTES = 8e6
@@ -55,10 +56,17 @@ class Queries:
             self._dataset = self.reader.open(self.block(slice(0, min(_HEAD, self.size))))
             logger.info("Read %s: %s samples, in blocks", name, f"{self.size:,}")
 
-    def head(self) -> Block:
-        """The values of the first few queries."""
-        rows = rows_source(self._dataset)
-        return rows[: min(_HEAD, rows.block_rows)]
+    def sample(self) -> Block:
+        """A few valid queries from all over the input, in runs that read quickly."""
+        length = math.ceil(min(_HEAD, self.largest_block() // 8 + 1) / _SAMPLED_RUNS)
+        starts = np.unique(np.linspace(0, self.size, _SAMPLED_RUNS, endpoint=False, dtype=int))
+        stops = np.minimum(starts + length, [*starts[1:], self.size])
+        if self._unread is None:
+            values = rows_source(self._dataset)[np.concatenate([*map(np.arange, starts, stops)])]
+        else:
+            runs = map(slice, starts.tolist(), stops.tolist())
+            values = stack([rows_source(self.reader.open(self.block(run)))[:] for run in runs])
+        return values[~invalid_rows(values)]
 
     def id_dtype(self) -> np.dtype:
         return ids_of(self._dataset.isel(sample=slice(1))).dtype

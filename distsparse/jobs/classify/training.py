@@ -19,14 +19,11 @@ from distsparse.features.shapes import is_image
 from distsparse.io.datasets import Layout, layout, open_dataset
 from distsparse.io.options import ReadOptions, parse_shape
 from distsparse.io.samples import rows_source, usable
-from distsparse.jobs.classify.units import Magnitudes, measure
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.job import Source
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, stack
-from distsparse.samples.types import Block, Samples
+from distsparse.samples.types import Block
 from distsparse.stores.model import ModelStore
-
-_MEASURED_SAMPLES, _MEASURED_VALUES = 500, 4e6
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,6 @@ class Profile:
     """What queries are checked against, and a job is sized by, without loading a model."""
 
     layout: Layout
-    magnitudes: Magnitudes | None
     n_samples: int
     parameters: Mapping[str, Any]
     sparse: bool = False  # Then the layout says nothing of how much room the samples take.
@@ -77,7 +73,7 @@ class TrainingData:
     def profile(self) -> Profile:
         parameters, samples = self._classifier().get_params(), self._samples()
         facts = (len(samples), parameters, samples.sparse)
-        return Profile(layout(self._datasets[0]), _measured(samples), *facts)
+        return Profile(layout(self._datasets[0]), *facts)
 
     def fit(self) -> Model:
         """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
@@ -96,8 +92,7 @@ class TrainingData:
         """Store `model`, with what a later job needs to know about these inputs."""
         with timed("write"):
             write_model(model.classifier, store)
-            record = dataclasses.asdict(self.profile)
-            source = {name: record[name] for name in ("layout", "magnitudes")}
+            source = {"layout": dataclasses.asdict(self.profile.layout)}
             store.write_source(model.source_rows, source)
 
     def _classifier(self) -> ResidualClassifier:
@@ -119,12 +114,11 @@ def read_profile(location: str) -> Profile:
     store = ModelStore.open(location)
     facts = (store.shape[0], store.parameters, store.is_sparse)
     if source := store.source:
-        magnitudes = source["magnitudes"] and Magnitudes(**source["magnitudes"])
-        return Profile(Layout(**source["layout"]), magnitudes, *facts)
+        return Profile(Layout(**source["layout"]), *facts)
     samples, names = store.samples(), store.value_names
     listed = None if names is None else names.tolist()
     layout = Layout(store.shape[1:], listed, dtype=samples.dtype.name)
-    return Profile(layout, _measured(samples), *facts)
+    return Profile(layout, *facts)
 
 
 def open_model(location: str) -> Model:
@@ -140,19 +134,11 @@ def compile_kernels(classifier: ResidualClassifier) -> None:
     """Solve a toy problem in the way of a fitted `classifier`, whose own may take long."""
     toy = clone(classifier)
     small = {"shifts": 0, "n_components": None, "image_shape": None, "kappa": 2, "reject": None}
+    small["companions"] = None
     small = classifier.choices_ | small
     toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
     images = np.random.default_rng(0).random((13, 4, 4))
     toy.fit(images[1:], np.arange(12) % 2).explain(images[:1])
-
-
-def _measured(samples: Samples) -> Magnitudes | None:
-    """Of rows from all over the data, which may be sorted by class, in runs that read quickly."""
-    shape = samples.shape
-    count = min(_MEASURED_SAMPLES, _MEASURED_VALUES / np.prod(shape[1:]))
-    starts = np.linspace(0, shape[0], 10, endpoint=False, dtype=int)
-    rows = np.unique(starts[:, None] + np.arange(math.ceil(count / 10)))
-    return measure(samples[rows[rows < shape[0]]])
 
 
 class _JoinedRows(Rows):

@@ -1,57 +1,45 @@
-"""Noticing queries that are in other units than the training data."""
+"""Refusing queries that are in other units than the training data."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.samples.blocks import read_flat, row_peaks
+from distsparse.estimators.base import ResidualClassifier
+from distsparse.features.reductions import parts_of
+from distsparse.features.steps.strangeness import STRANGE
+from distsparse.io.names import quoted
+from distsparse.samples.blocks import dense, read_flat, row_peaks
 from distsparse.samples.types import Block
 
-_FACTOR = 3.0
+_MOST_STRANGE = 0.25  # Fewer strange queries than this share only get a low confidence.
+_COMPARED_ROWS = 500
 
 
-@dataclass(frozen=True)
-class Magnitudes:
-    """The range of some samples' values, and quantiles of each sample's root mean square."""
-
-    least: float
-    greatest: float
-    negative_share: float
-    quantiles: list[float]  # At 0, 5, 50, 95 and 100%.
-
-
-def measure(samples: Block) -> Magnitudes | None:
-    """The magnitudes of those `samples` that are finite and not all zero, if there are any."""
-    values = read_flat(samples, slice(None)).astype(np.float64)
-    peaks = row_peaks(values)
-    if not len(rows := np.flatnonzero(np.isfinite(peaks) & (peaks > 0))):
-        return None
-    values, peaks, width = values[rows], peaks[rows].clip(min=1e-300), values.shape[1]
-    scaled = values * (1 / peaks)[:, None]  # So that the squares are finite.
-    sizes = peaks * np.sqrt((scaled * scaled).sum(axis=1) / width).clip(max=1)
-    quantiles = np.quantile(sizes, [0, 0.05, 0.5, 0.95, 1]).tolist()
-    negative_share = float((values < 0).sum() / len(rows) / width)
-    return Magnitudes(float(values.min()), float(values.max()), negative_share, quantiles)
-
-
-def refuse_other_units(training: Magnitudes | None, queries: Magnitudes | None) -> None:
-    """Refuse queries whose typical size no training sample comes near, or which were centred."""
-    if training is None or queries is None:
+def refuse_other_units(
+    classifier: ResidualClassifier, queries: Block, names: Sequence[str] | None
+) -> None:
+    """Refuse if many of these `queries`, whose columns have these `names`, are strange."""
+    training, decider = classifier.training_, classifier.decider_
+    numbers = training.conversion.apply(read_flat(queries, slice(None)))
+    numbers = numbers[row_peaks(numbers) > 0]  # Blank samples are the same in any unit.
+    if not numbers.shape[0]:
         return
-    smallest, small, _, large, largest = training.quantiles
-    is_scaled = not (
-        min(smallest, small / _FACTOR) <= queries.quantiles[2] <= max(largest, large * _FACTOR)
+    prepared = parts_of(training.chain)[0].apply(numbers)
+    is_strange = decider.strangeness.transform(prepared)[:, 0] > STRANGE
+    if is_strange.mean() <= _MOST_STRANGE:
+        return
+    count = len(training.classes)
+    known = read_flat(training.numbers, np.arange(0, count, count // _COMPARED_ROWS + 1))
+    subject, strange = "their values run", numbers[is_strange]
+    if names is not None and len(names) == prepared.shape[1]:
+        blame = np.square(dense(decider.strangeness.excess(prepared[is_strange]))).sum(axis=0)
+        if blame[column := int(blame.argmax())] > 0.9 * blame.sum():
+            subject = f"their column {quoted(names[column])} runs"
+            strange, known = strange[:, [column]], known[:, [column]]
+    raise InputError(
+        f"{'The' if is_strange.all() else 'Many'} queries seem to be in other units than the "
+        f"training data: {subject} from {strange.min():.8g} to {strange.max():.8g}, and the "
+        f"training data's from {known.min():.8g} to {known.max():.8g}. Prepare both in the same "
+        "way or, if they are, give `unit_check=False`."
     )
-    is_centred = (
-        training.least >= 0
-        and queries.negative_share > 0.4
-        and (-queries.least > training.greatest / 1000)
-    )
-    if is_scaled or is_centred:
-        raise InputError(
-            "The queries seem to be in other units than the training data: their values run from "
-            f"{queries.least:.4g} to {queries.greatest:.4g}, and the training data's from "
-            f"{training.least:.4g} to {training.greatest:.4g}. Prepare both in the same way or, "
-            "if they are, give `unit_check=False`."
-        )

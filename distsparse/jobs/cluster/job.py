@@ -173,10 +173,11 @@ class ClusterJob(Job):
             )
             outcome = self._on_partitions(run, "solve-partition", solve, bounds, saved)
         suggested = self._input.dataset.isel(sample=outcome.suggested)
+        summary = summarise_samples(cube, self._input.labels.counts, outcome.n_held_out)
         return {
             "choices": outcome.choices,
             "suggestions": ids_of(suggested).tolist(),
-            "summary": {**summarise_samples(cube), "suspects": outcome.n_suspects},
+            "summary": {**summary, "suspects": outcome.n_suspects},
         }
 
     @cached_property

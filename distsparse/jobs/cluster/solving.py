@@ -29,6 +29,7 @@ class Outcome:
 
     choices: Choices
     n_suspects: int
+    n_held_out: int
     suggested: np.ndarray
 
 
@@ -50,17 +51,18 @@ class Solve:
             given, watcher = given_labels(self.work), self._watcher(vertices)
             solution = solve(self.built, vertices, given, self.settings, watcher)
             self.link.flush()
-            result, seed = solution.labelling, self.settings.seed
-            confidence = result.per_vertex["confidence"]
-            picks = suggest(result.graph, solution.labels, confidence, self.n_suggestions, seed)
+            doubted = solution.graph, solution.labels, solution.confidence
+            picks = suggest(*doubted, self.n_suggestions, self.settings.seed)
         with timed("write"):
             self._write(solution, vertices)
         ending: Choices = {
-            "n_iter": result.convergence.n_iter,
-            "residuals": result.convergence.residuals,
+            "n_iter": solution.convergence.n_iter,
+            "residuals": solution.convergence.residuals,
         }
         suggested = vertices.fetch(self.built.row_of_vertex(vertices.rank), picks)
-        return Outcome(solution.choices | ending, int(result.per_label["suspect"].sum()), suggested)
+        n_suspects = int(np.count_nonzero(solution.answers.verdicts.suspicion > 0.5))
+        n_held_out = solution.answers.pool.n_judges
+        return Outcome(solution.choices | ending, n_suspects, n_held_out, suggested)
 
     def _watcher(self, vertices: Partition) -> Watcher:
         checkpoints = Checkpoints(self.checkpoint_folder, vertices, self.checkpoint_seconds)
@@ -85,8 +87,9 @@ class Solve:
         chunks = [region["sample"] for region in self.cube.regions()]
         chunks += [slice(0, 0)] * (-len(chunks) % vertices.n_partitions)
         for chunk in chunks[vertices.rank :: vertices.n_partitions]:
-            answers = solution.answers(chunk)
+            answers = solution.for_samples(chunk)
             del answers["probabilities"]
             if chunk.stop:
                 label = self.cube.labels(answers.pop("class_index"))
+                answers["runner_up"] = self.cube.labels(answers["runner_up"])
                 self.cube.write({"sample": chunk}, label=label, **answers)

@@ -15,7 +15,7 @@ from distsparse.labelling.conjugate_gradients import HELD, Smoother
 from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
 from distsparse.labelling.quadratic.label_gradients import regress_by_gradients
 from distsparse.labelling.quadratic.label_kernel import LabelKernel, Regression, regress
-from distsparse.labelling.settings import Settings
+from distsparse.labelling.settings import Settings, has_companions
 from distsparse.samples.labels import Labels
 
 _SHIFT = 1e-3
@@ -56,6 +56,7 @@ def fit_quadratic(
     shift, laplacian = shift_for(hops), graph.normalized_laplacian()
     kernel = LabelKernel(laplacian, shift, settings.tol or _KERNEL_TOL)
     trusted = settings.trust_labels
+    holds_out = not trusted or has_companions(settings)
 
     def regression_on(some: Labels) -> Regression:
         return regress(kernel.between(some.vertex, watcher.within("kernel")), some, trusted)
@@ -68,7 +69,7 @@ def fit_quadratic(
             fit = regression_on(labels)
             convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
         solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
-        held_out = None if trusted else fit.held_out
+        held_out = fit.held_out if holds_out else None
         return QuadraticFit(
             solution, held_out, solver, shift, fit.tolerance, fit.surprise, convergence
         )
@@ -81,7 +82,7 @@ def fit_quadratic(
         tolerance, surprise = fit.tolerance, fit.surprise
     tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
     smoother = Smoother(laplacian, shift, 2, tol, max_iter)
-    fold = None if trusted else labels.folds(_FOLDS, settings.seed)
+    fold = labels.folds(_FOLDS, settings.seed) if holds_out else None
     solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, watcher)
     return QuadraticFit(solution, held_out, solver, shift, tolerance, surprise, convergence)
 

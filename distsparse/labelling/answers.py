@@ -1,0 +1,161 @@
+"""From a model's scores on the vertices to each one's class and probabilities."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from distsparse.deciding.calibration import slope_for
+from distsparse.deciding.judging import Record
+from distsparse.deciding.pool import Pool
+from distsparse.deciding.votes import with_votes
+from distsparse.graph.components import find_components
+from distsparse.graph.laplacian import Graph
+from distsparse.labelling.build import Choices
+from distsparse.labelling.decisions import choose_mobility, find_centres, offsets_for, sharpen
+from distsparse.labelling.reach import Reach, find_reach
+from distsparse.labelling.settings import Settings, is_default
+from distsparse.labelling.verdicts import Verdicts, audit_labels, judge_graph
+from distsparse.samples.labels import Labels
+
+_NAME = "graph"
+_SAMPLE = 2000  # Vertices on which a paper's model gets its slope.
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A model's u for each own vertex and class, and each labelled vertex's without its labels."""
+
+    solution: np.ndarray
+    held_out: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The own vertices' classes, of which -1 is none, and what a new sample needs to get its own.
+
+    That is the graph's `evidence` and `reach`, which it takes from its neighbours, and the `pool`.
+    """
+
+    class_index: np.ndarray
+    probabilities: np.ndarray
+    verdicts: Verdicts
+    evidence: np.ndarray
+    reach: Reach
+    pool: Pool
+    choices: Choices
+
+
+def decide(
+    graph: Graph,
+    labels: Labels,
+    pooled: Labels,
+    position: np.ndarray,
+    quadratic: Scores | None,
+    papers: Scores | None,
+    copies: np.ndarray,
+    points: Callable[[], np.ndarray] | None,
+    settings: Settings,
+) -> Answers:
+    """Decide by the `papers` model if there is one, and else by the quadratic one's pool.
+
+    The quadratic model audits the `labels`. A vertex may have several, and each has that
+    `position` among the `pooled` ones. `copies` counts the samples of each vertex. Companions vote
+    if the vertices' `points` can be loaded.
+    """
+    partition, labelled = graph.partition, pooled.vertex
+    n_within_reach = _labels_within_reach(graph, labels)
+    mass = np.where(n_within_reach > 0, copies, 0.0)
+    shares = np.asarray(settings.class_sizes or labels.counts / len(labels))
+    verdicts, choices = Verdicts.trusting(labels), Choices()
+
+    first = quadratic or papers
+    assert first is not None
+    centres = find_centres(partition, first.solution[mass > 0])
+    evidence, slope = centres.closeness(first.solution), centres.slope_for(len(labelled))
+    pool = Pool.alone(_NAME, slope)
+    if first.held_out is not None:
+        every = np.arange(len(pooled))
+        record = Record(_NAME, pooled, every, centres.closeness(first.held_out), slope)
+        judgement = judge_graph(partition, record, shares, points, settings.seed)
+        pool, choices["flip_rate"] = judgement.pool, judgement.flips.rate
+        if not settings.trust_labels:
+            has_witnesses = partition.fetch(n_within_reach, labels.vertex) > 2
+            verdicts = audit_labels(labels, position, judgement, has_witnesses)
+    reach = find_reach(graph, labelled, holds_out=len(pool.members) > 1)
+    own_points = points() if points and len(pool.members) > 1 else np.zeros(0)
+    logits = pool.logits(evidence, own_points.__getitem__, reach.trust(reach.chance))
+    if not is_default(settings):
+        evidence = _evidence_of_paper((papers or first).solution, graph, mass, settings)
+        pool = _as_sure_as(logits, evidence, graph, pool)
+        logits = pool.logits(evidence, own_points.__getitem__)
+    if settings.class_sizes is not None:
+        sizes = shares * partition.reduce(mass.sum())
+        pool = replace(pool, bias=offsets_for(partition, logits, mass, sizes))
+        logits += pool.bias
+
+    assigned = np.where(mass > 0, logits.argmax(axis=1), -1)
+    # Diffusion mends the graph's own stray decisions, so it acts as far as the graph decides.
+    lead = max(2 * pool.members[0].weight - 1, 0) * (settings.threshold is None)
+    choices |= {"weights": pool.weights, "sharpening": lead * choose_mobility(partition.n_vertices)}
+    if mobility := lead * choose_mobility(partition.n_vertices):
+        held = labels[(verdicts.suspicion <= 0.5) | (settings.model == "exact")]
+        assigned = sharpen(graph, assigned, mass, held, mobility)
+    probabilities = softmax(logits, axis=1).astype(np.float32, copy=False)
+    moved = np.flatnonzero(assigned != probabilities.argmax(axis=1))
+    probabilities[moved] *= 0.49  # A narrow win for the diffusion's opinion.
+    probabilities[moved, assigned[moved]] += 0.51
+    evidence[moved, assigned[moved]] = evidence[moved].max(axis=1)
+    probabilities[assigned < 0] = 1 / labels.n_classes
+    answers = Answers(assigned, probabilities, verdicts, evidence, reach, pool, choices)
+    return _with_labels(answers, graph, labels, copies, settings)
+
+
+def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:
+    n_components, component = find_components(graph.partition, graph.adjacency)
+    homes = graph.partition.fetch(component, labels.vertex)
+    return np.bincount(homes, minlength=n_components)[component]
+
+
+def _evidence_of_paper(
+    scores: np.ndarray, graph: Graph, mass: np.ndarray, settings: Settings
+) -> np.ndarray:
+    if settings.threshold is None:
+        return find_centres(graph.partition, scores[mass > 0]).closeness(scores)
+    evidence = scores.astype(np.float32)
+    if scores.shape[1] == 2:
+        evidence[:, 1] -= 2 * settings.threshold - 1
+    return evidence
+
+
+def _as_sure_as(logits: np.ndarray, evidence: np.ndarray, graph: Graph, pool: Pool) -> Pool:
+    """A pool of this `evidence` alone, as confident as the `logits` think its answers right."""
+    drawn = graph.partition.draw(_SAMPLE, 0)
+    logits, evidence = (graph.partition.fetch(each, drawn) for each in (logits, evidence))
+    right = softmax(logits, axis=1)[np.arange(len(drawn)), evidence.argmax(axis=1)].mean()
+    slope = graph.partition.broadcast(slope_for(evidence, float(right)))
+    return replace(Pool.alone(_NAME, slope), n_judges=pool.n_judges)
+
+
+def _with_labels(
+    answers: Answers, graph: Graph, labels: Labels, copies: np.ndarray, settings: Settings
+) -> Answers:
+    """A sample's own label decides for it, and several labels for all their samples' equals."""
+    partition, verdicts = graph.partition, answers.verdicts
+    own = np.flatnonzero(partition.owns(labels.vertex))
+    rows = labels.vertex[own] - partition.start
+    voters, position = np.unique(rows, return_inverse=True)
+    votes = np.zeros((len(voters), labels.n_classes), np.float32)
+    np.add.at(votes, (position, labels.class_index[own]), 1)
+    answers.probabilities[voters] = with_votes(answers.probabilities[voters], votes)
+    answers.class_index[voters] = answers.probabilities[voters].argmax(axis=1)
+    is_alone = partition.fetch(copies, labels.vertex) == 1
+    if settings.threshold is not None and not settings.trust_labels:  # The paper's own verdict.
+        verdicts.class_index[:] = partition.fetch(answers.class_index, labels.vertex)
+    elif settings.model == "exact":
+        verdicts.class_index[is_alone] = labels.class_index[is_alone]
+    rows, own = rows[is_alone[own]], own[is_alone[own]]
+    answers.probabilities[rows] = verdicts.probabilities[own]
+    answers.class_index[rows] = verdicts.class_index[own]
+    return answers
