@@ -116,7 +116,9 @@ def fit_decider(
     may_vote = may_vote and (counts.max() > 1 or not settings["shifts"])
     record = Record("code", labels, np.searchsorted(labels.vertex, rows), _scores(residual))
     shares = counts / len(classes) if training.is_default else None
-    pool = judge(record, shares, points_of if may_vote else None, data.seed, n_jobs).pool
+    pool = judge(
+        record, shares, points_of if may_vote else None, bool(columns), data.seed, n_jobs
+    ).pool
     return Decider(pool, _fit_strangeness(training, data), columns if pool.members[1:] else None)
 
 

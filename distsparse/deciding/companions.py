@@ -18,8 +18,9 @@ COMPANIONS: dict[str, Companion] = {
     "laplacian kernel": Ridge("cityblock"),
     "trees": Trees(),
 }
+ROTATABLE = list(COMPANIONS)[:2]  # The others need columns that mean something one by one.
 
-_FIRST_STAGE, _FIRST_PER_CLASS, _GROWTH, MOST_LABELS = 500, 25, 5, 15_000
+_FIRST_STAGE, _FIRST_PER_CLASS, _GROWTH, MOST_LABELS = 100, 10, 5, 15_000
 _LEARNING_RATE = 1 / 3  # More labels lower a loss by at most this power of their number.
 
 
@@ -42,7 +43,9 @@ def fit_companion(
         rows = order[:size]
         indicators = per_class(labels[rows].indicators())
         companion, held_out = companion.fit(points_of(rows), indicators.astype(float), seed)
-        if size < len(order) and lag_of(held_out, rows) > (len(order) / size) ** _LEARNING_RATE:
+        # The first stages are judged leniently, since a loss falls fastest at the start.
+        hope = (1 + _first_stage(labels.n_classes) / size) * (len(order) / size) ** _LEARNING_RATE
+        if size < len(order) and lag_of(held_out, rows) > hope:
             return None
     place = np.full(len(labels), -1)
     place[order] = np.arange(len(order))
@@ -52,8 +55,12 @@ def fit_companion(
     return companion, scores
 
 
+def _first_stage(n_classes: int) -> int:
+    return max(_FIRST_STAGE, _FIRST_PER_CLASS * n_classes)
+
+
 def _stages(n_labels: int, n_classes: int) -> Iterator[int]:
-    size = max(_FIRST_STAGE, _FIRST_PER_CLASS * n_classes)
+    size = _first_stage(n_classes)
     while _GROWTH * size <= n_labels:
         yield size
         size *= _GROWTH

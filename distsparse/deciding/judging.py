@@ -10,7 +10,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from distsparse.deciding.audit import Flips, fit_flips
 from distsparse.deciding.calibration import Calibration, calibrate, slope_for
-from distsparse.deciding.companions import COMPANIONS, LINEAR, Companion, fit_companion
+from distsparse.deciding.companions import COMPANIONS, LINEAR, ROTATABLE, Companion, fit_companion
 from distsparse.deciding.pool import Member, Pool
 from distsparse.kernels.threads import map_in_threads
 from distsparse.samples.labels import Labels
@@ -21,7 +21,9 @@ _MOST_JUDGES = 4000
 _DOUBT = 1.5  # Standard errors behind the best, at which a member keeps 60% of a vote.
 _LEAST_VOTE = 0.05
 _STAND_IN = 0.7
-_OPTIMISM = 1.0  # The log-likelihood that a pool gains only by being fitted to its judges.
+# The log-likelihood that a pool gains only by being fitted to its judges, and a gain for each
+# judge that is too slight to tell overlapping classes from flips.
+_OPTIMISM, _SLIGHT = 1.0, 0.005
 _CLEAR_EVIDENCE = 4.0  # In log-likelihood, before flips are taken out of the probabilities.
 # Scores level off deep inside a cluster, so the best softmax leaves every other class a small
 # chance there. Among many classes those chances outweigh a flip's, unless the slope is steepened.
@@ -64,18 +66,20 @@ def judge(
     record: Record,
     shares: np.ndarray | None,
     points_of: Callable[[np.ndarray], np.ndarray] | None = None,
+    are_columns: bool = True,
     seed: int = 0,
     n_jobs: int | None = 1,
 ) -> Judgement:
     """Calibrate the main model and, given the points of labels by position, try companions.
 
-    Without the classes' `shares`, the main model's best score always wins.
+    The points `are_columns` of a table, or else components. Without the classes' `shares`, the
+    main model's best score always wins.
     """
     bench = _Bench(record, shares, seed)
     candidates = [bench.enrolled(record.name, record.scores)]
     if points_of is not None and (len(bench.judges) or record.cluster_slope is None):
-        main = candidates[0]
-        found = map_in_threads(lambda name: bench.tried(name, points_of, main), COMPANIONS, n_jobs)
+        main, names = candidates[0], COMPANIONS if are_columns else ROTATABLE
+        found = map_in_threads(lambda name: bench.tried(name, points_of, main), names, n_jobs)
         candidates += filter(None, found)
     weights = choose_weights(np.array([bench.losses(each) for each in candidates]))
     belief = 0.0
@@ -169,7 +173,8 @@ class _Bench:
             return slope, 1.0
         logits = slope * self._record.scores[self.judges].astype(np.float64)
         flips = fit_flips(logits, self.classes)
-        overlapping = Flips().log_likelihood(pooled[self.judges], self.classes) - _OPTIMISM
+        overlapping = Flips().log_likelihood(pooled[self.judges], self.classes)
+        overlapping -= _OPTIMISM + _SLIGHT * len(self.judges)
         belief = expit(flips.log_likelihood(logits, self.classes) - overlapping)
         return slope * flips.sharpness, float(_without_slivers(np.array([belief, 1 - belief]))[0])
 

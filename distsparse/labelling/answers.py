@@ -1,6 +1,5 @@
 """From a model's scores on the vertices to each one's class and probabilities."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from distsparse.labelling.build import Choices
 from distsparse.labelling.decisions import choose_mobility, find_centres, offsets_for, sharpen
 from distsparse.labelling.reach import Reach, find_reach
 from distsparse.labelling.settings import Settings, is_default
-from distsparse.labelling.verdicts import Verdicts, audit_labels, judge_graph
+from distsparse.labelling.verdicts import Points, Verdicts, audit_labels, judge_graph
 from distsparse.samples.labels import Labels
 
 _NAME = "graph"
@@ -55,14 +54,14 @@ def decide(
     quadratic: Scores | None,
     papers: Scores | None,
     copies: np.ndarray,
-    points: Callable[[], np.ndarray] | None,
+    points: Points | None,
     settings: Settings,
 ) -> Answers:
     """Decide by the `papers` model if there is one, and else by the quadratic one's pool.
 
     The quadratic model audits the `labels`. A vertex may have several, and each has that
     `position` among the `pooled` ones. `copies` counts the samples of each vertex. Companions vote
-    if the vertices' `points` can be loaded.
+    if there are `points`.
     """
     partition, labelled = graph.partition, pooled.vertex
     n_within_reach = _labels_within_reach(graph, labels)
@@ -84,7 +83,7 @@ def decide(
             has_witnesses = partition.fetch(n_within_reach, labels.vertex) > 2
             verdicts = audit_labels(labels, position, judgement, has_witnesses)
     reach = find_reach(graph, labelled, holds_out=len(pool.members) > 1)
-    own_points = points() if points and len(pool.members) > 1 else np.zeros(0)
+    own_points = points.load() if points and len(pool.members) > 1 else np.zeros(0)
     logits = pool.logits(evidence, own_points.__getitem__, reach.trust(reach.chance))
     if not is_default(settings):
         evidence = _evidence_of_paper((papers or first).solution, graph, mass, settings)

@@ -18,6 +18,7 @@ from distsparse.labelling.framelet_models import fit_framelet_model
 from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
 from distsparse.labelling.quadratic.model import QuadraticFit, fit_quadratic, view_weights
 from distsparse.labelling.settings import Settings, has_companions
+from distsparse.labelling.verdicts import Points
 from distsparse.samples.labels import Labels, per_class
 from distsparse.samples.partition import Partition
 from distsparse.samples.types import Block
@@ -124,7 +125,7 @@ def solve(
         papers = scores = Scores(per_class(solved.solution))
         convergence, choices["nu"] = solved.convergence, solved.nu
     points = cache(partial(built.companions_points, int(weights.argmax()), vertices.rank))
-    voting = points if has_companions(settings) else None
+    voting = Points(points, built.has_columns) if has_companions(settings) else None
     answers = decide(graph, every, labels, position, quadratic, papers, copies, voting, settings)
     choices |= answers.choices
     for name, value in choices.items() if vertices.rank == 0 else ():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -14,6 +15,13 @@ from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 
 _OVERWHELMING = 3.0  # Standard errors by which equal samples must vote against a label.
+
+
+class Points(NamedTuple):
+    """The own vertices as the companions see them, which `are_columns` or else components."""
+
+    load: Callable[[], np.ndarray]
+    are_columns: bool
 
 
 @dataclass(frozen=True)
@@ -34,14 +42,14 @@ def judge_graph(
     partition: Partition,
     record: Record,
     shares: np.ndarray,
-    points: Callable[[], np.ndarray] | None,
+    points: Points | None,
     seed: int,
 ) -> Judgement:
     """`judge`, on a record of every labelled vertex. Companions see the own vertices' `points`.
 
     The first partition judges for all, since their processors may round differently.
     """
-    labels, own_points = record.labels, points and points()
+    labels, own_points = record.labels, points and points.load()
     chosen = np.sort(np.random.default_rng(seed).permutation(len(labels))[:MOST_LABELS])
     some = replace(record, labels=labels[chosen], tried=np.arange(len(chosen)))
     table = None if own_points is None else partition.fetch(own_points, some.labels.vertex)
@@ -49,7 +57,9 @@ def judge_graph(
     if partition.rank == 0:
         points_of = None if table is None else table.__getitem__
         some = replace(some, scores=record.scores[chosen])
-        found = judge(some, shares, points_of, seed, partition.n_jobs)
+        found = judge(
+            some, shares, points_of, bool(points and points.are_columns), seed, partition.n_jobs
+        )
     found = partition.broadcast(found)
     held_out = np.zeros(record.scores.shape, np.float32)
     if len(chosen) < len(labels):  # No companion has seen the others.

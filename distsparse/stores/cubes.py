@@ -73,6 +73,7 @@ VARIABLES: dict[Kind, dict[str, Variable]] = {
     "clustering": {
         "label": Variable(_SAMPLE, _LABEL, "The model's answer"),
         "given_label": Variable(_SAMPLE, _LABEL, "The label that the input gives"),
+        "input": Variable(_SAMPLE, "str", "Which of several inputs has it", "", optional=True),
         "confidence": _CONFIDENCE,
         "runner_up": _RUNNER_UP,
         "novelty": Variable(_SAMPLE, "float32", "How far it is from every label, from 0 to 1"),

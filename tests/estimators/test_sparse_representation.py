@@ -218,7 +218,7 @@ def test_shifts_find_displaced_signals():
 
 def test_a_pickle_leaves_the_atoms_behind(digits):
     train, labels, queries, _ = digits
-    model = SparseRepresentationClassifier(shifts="all").fit(train, labels)
+    model = SparseRepresentationClassifier(shifts="all", companions=None).fit(train, labels)
     expected, pickled = model.predict(queries[:5]), pickle.dumps(model)
     assert len(pickled) < 2 * train.nbytes
     assert_array_equal(pickle.loads(pickled).predict(queries[:5]), expected)
