@@ -106,6 +106,8 @@ class ClassifierOptions:
         Allow for parts of a query that are covered or corrupted.
     companions
         Whether simple models may vote beside the sparse code, by their held-out record.
+    encoder
+        The pretrained model for text and photos: auto, none, a name on the hub, or a folder.
     reject
         Reject queries as unknown at the concentration below which this share of known ones falls.
     seed
@@ -125,6 +127,7 @@ class ClassifierOptions:
     kappa: str | None = None
     occlusion: bool = False
     companions: Literal["auto", "none"] | None = None
+    encoder: str | None = None
     reject: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=1))] = None
     seed: int | None = None
 
@@ -154,7 +157,14 @@ class ClassifierOptions:
                 _number_or("--shifts", part, {"all": "all"}) for part in self.shifts.split(",")
             ]
             settings["shifts"] = radii[0] if len(radii) == 1 else tuple(radii)
-        return settings
+        return settings | encoder_setting(self.encoder)
+
+
+def encoder_setting(text: str | None) -> dict[str, Any]:
+    """The keyword for what --encoder was given, if anything."""
+    if text is None:
+        return {}
+    return {"encoder": {"none": None, "auto": "auto"}.get(text.lower(), text)}
 
 
 def _number_or(option: str, text: str, words: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from distsparse.coding.dictionaries.base import ArrayDictionary
 from distsparse.coding.l1.solver import Coder
 from distsparse.coding.verdicts import explain_codes
 from distsparse.features.catalogue import STEPS, conversions, preparations
-from distsparse.features.chain import Chain, FitData
+from distsparse.features.chain import Chain, FitData, presumed_first
 from distsparse.features.moments import (
     Components,
     Moments,
@@ -43,19 +43,29 @@ _SHIFT_TRIAL_PRODUCTS = 2.5e10  # A few tenths of a second.
 
 def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) -> Chain:
     """The first way to make numbers of the samples, unless another is clearly better."""
-    best, *others = conversions(data)
+    best, *others = presumed_first(conversions(data))
 
     @cache
     def losses(conversion: Chain) -> np.ndarray:
         rows = _searched(data, classes)
         drawn = data.among(rows)
         numbers = drawn.after(*conversion.fit(drawn).steps).held()
-        trial = _Trial(numbers, classes[rows], n_jobs)
-        return trial.losses(_plain(width_of(numbers.samples), "auto") | {"robust": True})
+        return held_out_losses(numbers, classes[rows], n_jobs)
 
-    for other in others:
+    for other in others if np.bincount(classes).max() > 1 else ():
         best = other if _clearly_helps(losses(best) - losses(other)) else best
     return best
+
+
+def held_out_losses(numbers: FitData, classes: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Some samples' errors, from 0 to 1, before any tuning. The classes and seed decide which."""
+    settings = _plain(width_of(numbers.samples), "auto") | {"robust": True}
+    return _Trial(numbers, classes, n_jobs).losses(settings)
+
+
+def leaves_room(losses: np.ndarray) -> bool:
+    """Whether any change could clearly help, or these are too few to tell."""
+    return len(losses) < _FEWEST_PROBES or _clearly_helps(losses)
 
 
 def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | None) -> Settled:
@@ -178,10 +188,10 @@ class _Trial:
 
     def losses(self, settings: Settled) -> np.ndarray:
         if (key := tuple(settings.items())) not in self._losses:
-            self._losses[key] = np.concatenate([np.zeros(0), *self._codefolds_of(settings)])
+            self._losses[key] = np.concatenate([np.zeros(0), *self._code_folds(settings)])
         return self._losses[key]
 
-    def _codefolds_of(self, settings: Settled) -> Iterator[np.ndarray]:
+    def _code_folds(self, settings: Settled) -> Iterator[np.ndarray]:
         points, analyses = self._analysed(settings)
         linear, classes = linear_step({**settings, "standardize": False}), self._classes
         for fold, analysis in zip(self.folds, analyses, strict=True):

@@ -3,8 +3,8 @@
 import logging
 import math
 from abc import ABCMeta, abstractmethod
-from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,9 +20,11 @@ from distsparse.coding.training import Training
 from distsparse.coding.tuning import choose_conversion
 from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
+from distsparse.estimators.encoding import encode
 from distsparse.estimators.validation import validate_samples
 from distsparse.features.catalogue import conversions, is_numeric
 from distsparse.features.chain import Chain, FitData
+from distsparse.features.encoding import Encoded, Encoder
 from distsparse.features.shapes import shifted_shape
 from distsparse.kernels.threads import blas_threads_for
 from distsparse.samples.blocks import width_of
@@ -68,6 +70,12 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         self
         """
+        return self.fit_encoded(X, y, "here")
+
+    def fit_encoded(
+        self, X: Samples | ArrayLike, y: ArrayLike, encoded: Encoded | Literal["here"] | None
+    ) -> Self:
+        """`fit`, for a job whose workers have `encoded` the samples, or have chosen no encoder."""
         settings: dict[str, Any] = asdict(validated(self.record, vars(self)))
         if y is None:
             raise InputError(
@@ -84,8 +92,12 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"The training labels have only one class, {names.tolist()[0]!r}. "
                 "Give samples of at least two."
             )
+        shape = shifted_shape(samples.shape[1:], settings.get("image_shape"))
+        data = FitData(samples, classes, shape, settings["random_state"])
+        if isinstance(encoded, str):
+            encoded = encode(data, self.wanted_encoder(), self.n_jobs)
         with blas_threads_for(math.prod(samples.shape)):
-            self.restore(names, training := self._learn(*self._start(samples, classes, settings)))
+            self.restore(names, training := self._learn(*self._start(data, encoded, settings)))
             if training.is_default:
                 weights = self.decider_.pool.weights
                 self.choices_["weights"] = {name: round(each, 3) for name, each in weights.items()}
@@ -93,6 +105,10 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if taken := [f"{name}={value}" for name, value in choices if value is not False]:
             logger.info("Chose %s.", ", ".join(taken))
         return self
+
+    def wanted_encoder(self) -> Encoder:
+        """The `encoder`, as far as the other parameters leave room for one."""
+        return None
 
     def restore(self, classes: np.ndarray, training: Training) -> Self:
         """Take on a fitted state."""
@@ -201,17 +217,26 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return min(-1, int(self.classes_[0]) - 1)
 
     def _start(
-        self, samples: Samples, classes: np.ndarray, settings: dict[str, Any]
+        self, data: FitData, encoded: Encoded | None, settings: dict[str, Any]
     ) -> tuple[FitData, Training]:
         """Make numbers of the samples. Only the default method tries to improve on numbers."""
-        shape = shifted_shape(samples.shape[1:], settings.get("image_shape"))
-        data, conversion = FitData(samples, classes, shape, settings["random_state"]), Chain()
+        samples, classes, conversion = data.samples, data.classes, Chain()
+        assert classes is not None
         settings["robust"] = self._is_default(settings)
-        if settings["robust"]:
+        if encoded:
+            conversion = encoded.encoding.conversion
+        elif settings["robust"]:
             conversion = choose_conversion(data, classes, self.n_jobs).fit(data)
         elif not is_numeric(samples):
             conversion = conversions(data)[0].fit(data)
-        data = data.after(*conversion.steps).held()
+        choices = {"conversion": conversion.name} if conversion.steps else {}
+        if encoded:
+            data = replace(data, samples=encoded.vectors, shape=())
+            choices["encoder"] = encoded.encoding.model
+        else:
+            data = data.after(*conversion.steps).held()
+        if "encoder" in settings:
+            settings["encoder"] = choices.get("encoder")
         return data, Training(
             samples=samples,
             classes=classes,
@@ -221,7 +246,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             shape=data.shape,
             chain=Chain(),
             settings={name: value for name, value in settings.items() if name != "n_jobs"},
-            choices={"conversion": conversion.name} if conversion.steps else {},
+            choices=choices,
         )
 
     def _is_default(self, settings: dict[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from distsparse.errors import InputError
+from distsparse.estimators.encoding import encode, partly_labelled
 from distsparse.estimators.graph_inputs import (
     Matrix,
     check_adjacency,
@@ -26,9 +27,9 @@ from distsparse.estimators.validation import check_count, validate_samples
 from distsparse.features.chain import Chain
 from distsparse.graph.laplacian import Graph
 from distsparse.kernels.threads import blas_threads_for
-from distsparse.labelling.build import build, build_given
+from distsparse.labelling.build import build_encoded, build_given
 from distsparse.labelling.extension import Extension
-from distsparse.labelling.settings import Settings, for_classes, settings_from
+from distsparse.labelling.settings import Settings, for_classes, settings_from, wanted_encoder
 from distsparse.labelling.solve import Solution, solve
 from distsparse.labelling.suggestions import suggest
 from distsparse.samples.partition import Partition
@@ -52,6 +53,9 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
     unlabeled : the mark of a sample without a label. NaN, None and "" always are.
     companions : "auto" lets ridge regression, two kernels and trees vote beside the quadratic
         model, as far as they predict held-out labels. None leaves the graph alone.
+    encoder : the pretrained model that makes vectors of free text or photos: its name on the hub,
+        a folder, or None. If the extra `encoders` is installed, "auto" uses one for text, and for
+        colour photos unless their pixels predict held-out labels better.
     n_neighbors : default 20 for "auto" and 10 for "gaussian".
     reduction, n_components : reduce the features first; see `Reduction`. It is fitted on up to
         3,000 samples.
@@ -127,7 +131,12 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
                 self._built = build_given(samples, adjacency, settings.seed, shelf)
                 self._built.choices["symmetrized"] = directed
             else:
-                self._built, views = build(Share(as_rows(X), samples), settings, shelf, given)
+                share, encoded = Share(as_rows(X), samples), None
+                if encoder := wanted_encoder(settings):
+                    data = partly_labelled(X, given, settings.seed)
+                    encoded = encode(data, encoder, settings.n_jobs)
+                self._built, views = build_encoded(share, encoded, settings, shelf, given)
+                del share, encoded
             vertices = samples.resized(self._built.vertex_bounds[-1])
             solution = solve(self._built, vertices, given, settings)
         weights, answers = solution.view_weights, solution.answers

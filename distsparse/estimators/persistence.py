@@ -79,8 +79,14 @@ def write_model(estimator: ResidualClassifier, store: ModelStore) -> None:
     # In place of a generator, the seed that was drawn from it.
     parameters["random_state"] = training.settings.get("random_state", parameters["random_state"])
     parameters = vars(validated(estimator.record, parameters))
+    if parameters.get("encoder") not in (None, "auto"):
+        parameters["encoder"] = training.choices["encoder"]  # With its revision.
     names = getattr(estimator, "feature_names_in_", None)
-    training = replace(training, extras=training.extras | {"decider": estimator.decider_.state})
+    extras = {
+        "decider": estimator.decider_.state,
+        "column_kinds": getattr(estimator, "column_kinds_", None),
+    }
+    training = replace(training, extras=training.extras | extras)
     store.write(type(estimator).__name__, parameters, estimator.classes_, names, training)
 
 
@@ -93,4 +99,6 @@ def read_model(store: ModelStore, **changes: object) -> ResidualClassifier:
         estimator.feature_names_in_ = names
     if estimator.restore(store.classes, store.training()).atoms_:
         estimator.atoms_.stored = store.dictionary
+    if kinds := estimator.training_.extras.get("column_kinds"):
+        estimator.column_kinds_ = list(kinds)
     return estimator

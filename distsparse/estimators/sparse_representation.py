@@ -18,13 +18,14 @@ from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import FitData
+from distsparse.features.encoding import Encoder
 from distsparse.features.reductions import Method, Settled, fit_features, n_components_of
 from distsparse.features.shifts import Radii, Shifts
 from distsparse.features.steps.images import Deskew
 from distsparse.kernels.memory import memory_limit
 from distsparse.samples.blocks import dense, read_flat, row_peaks
 from distsparse.samples.types import Samples
-from distsparse.settings import Auto, Count, Range, Seed, Share
+from distsparse.settings import Auto, Count, Range, Seed, Share, validated
 
 if TYPE_CHECKING:
     import dask.array
@@ -52,6 +53,7 @@ class SparseSettings:
     deskew: bool | Auto = "auto"
     occlusion: bool = False
     companions: Auto | None = "auto"
+    encoder: Encoder = "auto"
     reject: Share | None = None
     n_jobs: int | None = None
     random_state: Seed = 0
@@ -92,6 +94,10 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
     companions : "auto" (default) or None
         Let ridge regression, two kernels and trees vote beside the code, as far as they predict
         held-out samples. There are none unless `normalize` is "auto", nor with occlusion.
+    encoder : "auto" (default), None, a model's name on the hub, or a folder
+        The pretrained model that makes vectors of free text or photos. If the extra `encoders` is
+        installed, "auto" uses one for text, and for colour photos unless their pixels predict
+        held-out samples better. It needs `normalize="auto"`, and no setting that is for pixels.
     reject : float, optional
         Reject queries below the concentration that this share of known-class samples falls under.
     n_jobs : int, default all cores
@@ -199,6 +205,19 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
             self.atoms_.shifted.n_atoms,
         )
         return super().restore(classes, training)
+
+    def wanted_encoder(self) -> Encoder:
+        settings = vars(validated(self.record, vars(self) | {"random_state": 0}))
+        names = ("shifts", "equalize", "deskew", "occlusion")
+        for_pixels = [name for name in names if settings[name] not in ("auto", False)]
+        if self.encoder == "auto":
+            return "auto" if self._is_default(settings) and not for_pixels else None
+        if self.encoder is not None and for_pixels:
+            raise InputError(
+                f"`{for_pixels[0]}` works on pixels, which an encoder does not keep. Leave out "
+                "that or `encoder`."
+            )
+        return self.encoder
 
     def _is_default(self, settings: dict[str, Any]) -> bool:
         return settings["normalize"] == "auto" and not settings["occlusion"]

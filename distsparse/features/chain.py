@@ -25,6 +25,8 @@ class Step:
     name: ClassVar[str]  # In stores, in `choices_` and in the names of views.
     # It makes new columns, perhaps from cells that are no numbers. Such a step comes first.
     converts: ClassVar[bool] = False
+    # A conversion of numbers that the defaults apply unless the labels speak clearly against it.
+    presumed: ClassVar[bool] = False
     tuned: ClassVar[bool] = True  # Whether the default classifier chooses for or against it.
 
     def suits(self, data: "FitData") -> bool:
@@ -92,6 +94,10 @@ class Chain:
     def __add__(self, later: "Chain") -> "Chain":
         return Chain((*self.steps, *later.steps), f"{self.name} {later.name}".strip())
 
+    @property
+    def is_presumed(self) -> bool:
+        return any(step.presumed for step in self.steps)
+
     def fit(self, data: FitData) -> "Chain":
         """Fit each step to what the ones before it make of `data`."""
         fitted: list[Step] = []
@@ -109,6 +115,11 @@ class Chain:
     def transform(self, samples: Samples, n_jobs: int | None = 1) -> np.ndarray:
         """The features of every sample, computed a block at a time."""
         return transform_together([self], samples, n_jobs)[0]
+
+
+def presumed_first(conversions: Sequence[Chain]) -> list[Chain]:
+    """The order in which the defaults prefer these."""
+    return sorted(conversions, key=lambda conversion: not conversion.is_presumed)
 
 
 def transform_together(

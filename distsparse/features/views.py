@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from distsparse.features.catalogue import conversions, preparations
-from distsparse.features.chain import Chain, FitData
+from distsparse.features.chain import Chain, FitData, presumed_first
 from distsparse.features.moments import moments, principal_components
 from distsparse.features.shapes import shifted_shape
 from distsparse.features.steps.evening import even_columns
@@ -36,7 +36,7 @@ def plain_view(sample: Samples, seed: int) -> Chain:
 def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[Chain]:
     """The views that suit samples like these."""
     data = _data_of(sample, seed)
-    starts = (_started(conversion, data) for conversion in conversions(data))
+    starts = (_started(conversion, data) for conversion in presumed_first(conversions(data)))
     return [start + view for start, numbers in starts for view in _views_of(numbers, n_jobs)]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.features.chain import Chain, transform_together
+from distsparse.features.encoding import Encoded
 from distsparse.features.views import column_views
 from distsparse.graph.ordering import Ordering, order_by_edges, order_by_points, order_evenly
 from distsparse.graph.weights import graph_from_points, moderated
@@ -20,7 +21,7 @@ from distsparse.labelling.settings import Settings, has_companions
 from distsparse.samples.duplicates import number_vertices
 from distsparse.samples.labels import NO_LABELS, Labels
 from distsparse.samples.partition import Partition
-from distsparse.samples.rows import stack
+from distsparse.samples.rows import as_rows, stack
 from distsparse.samples.shares import Share
 from distsparse.samples.types import Block
 
@@ -114,6 +115,17 @@ def build(
     built.choices["neighbor_recall"] = recall
     names = [view.name for view in chains[:n_views]]
     return replace(built, views=names, has_columns=has_columns), chains
+
+
+def build_encoded(
+    share: Share, encoded: Encoded | None, settings: Settings, shelf: Kept, given: Labels
+) -> tuple[Built[Kept], list[Chain]]:
+    """`build`, on the samples' vectors if they were `encoded`. The views take the samples."""
+    if encoded is None:
+        return build(share, settings, shelf, given)
+    built, views = build(replace(share, rows=as_rows(encoded.vectors)), settings, shelf, given)
+    built.choices["encoder"] = encoded.encoding.model
+    return built, [Chain(encoded.encoding.conversion.steps) + view for view in views]
 
 
 def build_given(

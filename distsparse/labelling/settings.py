@@ -7,6 +7,8 @@ from typing import Annotated, Literal, cast, get_args
 import numpy as np
 
 from distsparse.errors import InputError
+from distsparse.features.encoding import Encoder
+from distsparse.features.pretrained.sources import pinned
 from distsparse.features.reductions import Method
 from distsparse.graph.framelets import masks_of
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
@@ -28,6 +30,7 @@ class Settings:
     unlabeled: Hashable = -1
     _: KW_ONLY
     companions: Literal["auto"] | None = "auto"
+    encoder: Encoder = "auto"
     n_neighbors: Count | None = None
     reduction: Method | None = None
     n_components: Count | None = None
@@ -55,6 +58,10 @@ def settings_from(values: Mapping[str, object]) -> Settings:
     masks_of(settings.family)
     if settings.affinity == "precomputed" and (settings.reduction or settings.n_components):
         raise InputError("A given graph has no features to reduce. Leave out the reduction.")
+    if settings.encoder not in (None, "auto"):
+        if settings.affinity == "precomputed":
+            raise InputError("A given graph has no features to encode. Leave out `encoder`.")
+        settings.encoder = pinned(cast(str, settings.encoder))
     if settings.n_neighbors == DEFAULT_NEIGHBORS.get(settings.affinity):
         settings.n_neighbors = None
     return settings
@@ -67,6 +74,12 @@ def is_default(settings: Settings) -> bool:
 
 def has_companions(settings: Settings) -> bool:
     return bool(settings.companions) and is_default(settings) and settings.affinity != "precomputed"
+
+
+def wanted_encoder(settings: Settings) -> Encoder:
+    """The paper's models and graph take an encoder only by name."""
+    is_own = is_default(settings) and settings.affinity == "auto"
+    return settings.encoder if is_own or settings.encoder != "auto" else None
 
 
 def for_classes(settings: Settings, classes: Sequence[Hashable]) -> Settings:

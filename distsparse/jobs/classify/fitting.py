@@ -11,6 +11,8 @@ import zarr
 from distsparse.coding.atoms import Atoms
 from distsparse.estimators.methods import method_identity
 from distsparse.estimators.persistence import read_model
+from distsparse.features.encoding import Encoded
+from distsparse.features.pretrained.sources import with_pinned_encoder
 from distsparse.jobs.classify.plan import room_of
 from distsparse.jobs.classify.training import TrainingData
 from distsparse.jobs.runtime.executors import Worker
@@ -30,6 +32,10 @@ class FitJob(Job):
     method: str = "auto"
     settings: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "settings", with_pinned_encoder(self.settings))
+
     def inputs(self) -> dict[str, Source]:
         return {f"train_{i + 1}" if i else "train": source for i, source in enumerate(self.train)}
 
@@ -45,8 +51,10 @@ class FitJob(Job):
         return 0.0  # It is one task, which no local cluster would speed up.
 
     def execute(self, run: Run) -> dict[str, Any]:
+        training, encoded = self._training, self._training.encode(run)
         with run.phase("fitting"):
-            facts = run.call("fit", _fit, self._training, run.destination, run.workers(), run.link)
+            where = (run.destination, run.workers(), run.link)
+            facts = run.call("fit", _fit, training, encoded, *where)
         model = run.share("model", _open_unfinished, run.destination)
         with run.phase("storing atoms", len(blocks := facts.pop("blocks")), "chunks"):
             for _ in run.map("atoms", _store_atoms, blocks, model):
@@ -55,9 +63,13 @@ class FitJob(Job):
 
 
 def _fit(
-    training: TrainingData, output: str, workers: Sequence[Worker], link: Link
+    training: TrainingData,
+    encoded: Encoded | None,
+    output: str,
+    workers: Sequence[Worker],
+    link: Link,
 ) -> dict[str, Any]:
-    model = training.fit()
+    model = training.fit(encoded)
     link.check()
     classifier, store = model.classifier, ModelStore(groups.start_over(output, "model"))
     training.write(model, store)

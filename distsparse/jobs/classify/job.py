@@ -12,6 +12,10 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.estimators.methods import method_identity
+from distsparse.features.encoding import Encoded
+from distsparse.features.pretrained.sources import with_pinned_encoder
+from distsparse.features.steps.encoders import PhotoEncoder
+from distsparse.io.encoding import explaining_vectors
 from distsparse.io.options import split_keywords
 from distsparse.jobs.classify import blocks
 from distsparse.jobs.classify.plan import Needs, Plan, plan_for
@@ -28,6 +32,7 @@ from distsparse.jobs.classify.units import refuse_other_units
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Job, Source, locate, location_of
 from distsparse.jobs.runtime.run import Run
+from distsparse.samples.blocks import dense
 from distsparse.samples.types import Block
 from distsparse.settings import seed_of
 from distsparse.stores import cubes, groups, locations
@@ -41,6 +46,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_CODE = 2**16
 _CODE_CHUNK = 1024
+_SECONDS_TO_ENCODE = 0.05  # One query on one core: more than a text takes, less than a photo.
 _QUERIES_PER_ROUND = 1024  # Enough to pay for a trip to every shard.
 
 
@@ -126,6 +132,10 @@ class ClassifyJob(Job):
     codes: bool = False
     unit_check: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "settings", with_pinned_encoder(self.settings))
+
     def inputs(self) -> dict[str, Source]:
         return {"train": self.train, "queries": self.queries}
 
@@ -148,8 +158,13 @@ class ClassifyJob(Job):
 
     def execute(self, run: Run) -> dict[str, Any]:
         plan_for(Needs.at_least(self._profile), run)  # Refuse before the long part.
+        location = self._saved_model or f"{run.work}/model"
+        # Fit once for all attempts, so that a resumed job goes on with the very same model.
+        is_fitted = self._saved_model or (groups.store_attributes(location) or {}).get("complete")
+        encoded = None if is_fitted else self._training.encode(run)
         with run.phase("fitting"):
-            location = self._saved_model or self._fit(run)
+            if not is_fitted:
+                self._fit(run, encoded, location)
             model = run.share("model", open_model, location)
             facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
             if self.unit_check and (some := self._queries.sample()).shape[0]:
@@ -184,7 +199,8 @@ class ClassifyJob(Job):
 
     @cached_property
     def _training(self) -> TrainingData:
-        return TrainingData([self.train], self.options, self._method, self.settings)
+        training = TrainingData([self.train], self.options, self._method, self.settings)
+        return training.for_queries(self.queries)
 
     @cached_property
     def _profile(self) -> Profile:
@@ -192,23 +208,21 @@ class ClassifyJob(Job):
 
     @cached_property
     def _queries(self) -> Queries:
-        return Queries(self.queries, self.options, self._profile.layout)
+        with explaining_vectors(self._profile.layout):
+            return Queries(self.queries, self.options, self._profile.layout)
 
-    def _fit(self, run: Run) -> str:
-        """Fit once for all attempts, so that a resumed job goes on with the very same model."""
-        location = f"{run.work}/model"
-        if not (groups.store_attributes(location) or {}).get("complete"):
-            if location_of(self.train):
-                run.call("fit", _fit_and_save, self._training, location)
-            else:  # Sending the data would cost more than fitting it here.
-                _fit_and_save(self._training, location)
-        return location
+    def _fit(self, run: Run, encoded: Encoded | None, location: str) -> None:
+        if location_of(self.train):
+            run.call("fit", _fit_and_save, self._training, encoded, location)
+        else:  # Sending the data would cost more than fitting it here.
+            _fit_and_save(self._training, encoded, location)
 
     def _create_cube(self, run: Run, facts: "_ModelFacts", plan: Plan) -> cubes.Cube:
         queries = self._queries
         largest = min(queries.largest_block(), math.ceil(2**22 / len(facts.classes)))
         if plan.kind == "held":
             seconds = blocks.seconds_per_query(self._profile, facts.n_atoms)
+            seconds += _SECONDS_TO_ENCODE * ("encoder" in facts.choices)
             n_threads = sum(worker.threads for worker in run.workers())
             size = blocks.block_size(queries.size, seconds, n_threads=n_threads, largest=largest)
         else:
@@ -281,8 +295,8 @@ class _ModelFacts:
     n_held_out: int
 
 
-def _fit_and_save(training: TrainingData, location: str) -> None:
-    model = training.fit()
+def _fit_and_save(training: TrainingData, encoded: Encoded | None, location: str) -> None:
+    model = training.fit(encoded)
     with groups.new_store(location, "model", overwrite=True) as group:
         training.write(model, ModelStore(group))
 
@@ -305,7 +319,11 @@ def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
 
 
 def _check_units(model: Model, queries: Block, names: list[str] | None) -> None:
-    refuse_other_units(model.classifier, queries, names)
+    steps = model.classifier.training_.conversion.steps
+    if steps and isinstance(steps[0], PhotoEncoder):
+        steps[0].refuse_other_white(dense(queries))
+    else:
+        refuse_other_units(model.classifier, queries, names)
 
 
 def _itself(value: Any) -> Any:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -15,14 +15,20 @@ from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.persistence import read_model, write_model
-from distsparse.features.shapes import is_image
-from distsparse.io.datasets import Layout, layout, open_dataset
+from distsparse.features.catalogue import is_numeric
+from distsparse.features.chain import FitData
+from distsparse.features.encoding import Encoded, offer_for
+from distsparse.features.shapes import is_image, shifted_shape
+from distsparse.io.datasets import Layout, layout, open_dataset, shared_layout
 from distsparse.io.options import ReadOptions, parse_shape
 from distsparse.io.samples import rows_source, usable
+from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.job import Source
-from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, stack
-from distsparse.samples.types import Block
+from distsparse.jobs.runtime.run import Run
+from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, as_rows, stack
+from distsparse.samples.types import Block, Samples
+from distsparse.settings import validated
 from distsparse.stores.model import ModelStore
 
 
@@ -53,13 +59,29 @@ class TrainingData:
     method: str
     settings: Mapping[str, Any]
     quiet: bool = False
+    like: Layout | None = None  # Of counts, the genes to fit on, if those are not all.
 
     def __reduce__(self) -> tuple[object, ...]:
-        return TrainingData, (self.sources, self.options, self.method, self.settings, True)
+        return TrainingData, (
+            self.sources,
+            self.options,
+            self.method,
+            self.settings,
+            True,
+            self.like,
+        )
+
+    def for_queries(self, queries: Source) -> Self:
+        """The same data but, of counts, only the genes that the `queries` have too."""
+        like = shared_layout(first := self._datasets[0], [queries], self.options)
+        is_whole = like.shape == first["data"].shape[1:]
+        return self if is_whole else dataclasses.replace(self, like=like, quiet=True)
 
     @cached_property
     def _datasets(self) -> list[xr.Dataset]:
-        first = open_dataset(self.sources[0], self.options, role="train", quiet=self.quiet)
+        first = open_dataset(
+            self.sources[0], self.options, role="train", like=self.like, quiet=self.quiet
+        )
         others = [
             open_dataset(source, self.options, role="data", like=first, quiet=self.quiet)
             for source in self.sources[1:]
@@ -75,18 +97,35 @@ class TrainingData:
         facts = (len(samples), parameters, samples.sparse)
         return Profile(layout(self._datasets[0]), *facts)
 
-    def fit(self) -> Model:
-        """Fit to the samples that have a label and, with `on_invalid="skip"`, no NaN."""
+    def encode(self, run: Run) -> Encoded | None:
+        """Have the workers encode the samples that `fit` takes, if an encoder is chosen."""
+        classifier, samples = self._classifier(), self._samples()
+        settings = validated(classifier.record, vars(classifier))
+        shape = shifted_shape(samples.shape[1:], getattr(settings, "image_shape", None))
+        if not (offer := offer_for(FitData(samples, shape=shape), classifier.wanted_encoder())):
+            return None
+        samples, labels, _ = self._usable()
+        classes = np.unique(labels, return_inverse=True)[1]
+        data = FitData(samples, classes, shape, settings.random_state)
+        return encode_on_workers(run, offer, data)
+
+    def fit(self, encoded: Encoded | None = None) -> Model:
+        samples, labels, kept = self._usable()
+        if encoded:
+            encoded = dataclasses.replace(encoded, vectors=_held_if_small(as_rows(encoded.vectors)))
+        with timed("fit"):
+            given = samples if encoded and is_numeric(samples) else _held_if_small(samples)
+            return Model(self._classifier().fit_encoded(given, labels, encoded), kept)
+
+    def _usable(self) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """The samples with a label and, with `on_invalid="skip"`, no NaN; their labels and rows."""
         labels = np.concatenate([dataset["label"].to_numpy() for dataset in self._datasets])
         labeled = np.concatenate([usable(dataset, self.options) for dataset in self._datasets])
         samples = self._samples()
         kept = np.flatnonzero(labeled)
         if not labeled.all():
             samples = SelectedRows(samples, kept)
-        fits = samples.sparse or samples.dense_bytes < IN_MEMORY_BYTES
-        with timed("fit"):
-            classifier = self._classifier().fit(samples[:] if fits else samples, labels[kept])
-        return Model(classifier, kept)
+        return samples, labels[kept], kept
 
     def write(self, model: Model, store: ModelStore) -> None:
         """Store `model`, with what a later job needs to know about these inputs."""
@@ -102,11 +141,19 @@ class TrainingData:
             shape = parse_shape(self.options.image_shape)
             if not is_image(shape) and "image_shape" in make_classifier(self.method).get_params():
                 settings.setdefault("image_shape", shape)
+        first = self._datasets[0]
+        is_signal = first.attrs.get("kind") == "signals"
+        if is_signal and "image_shape" in make_classifier(self.method).get_params():
+            settings.setdefault("image_shape", first["data"].shape[1:2])
         return make_classifier(self.method, **settings)
 
     def _samples(self) -> Rows:
         parts = [rows_source(dataset) for dataset in self._datasets]
         return parts[0] if len(parts) == 1 else _JoinedRows(parts)
+
+
+def _held_if_small(samples: Rows) -> Samples:
+    return samples[:] if samples.sparse or samples.dense_bytes < IN_MEMORY_BYTES else samples
 
 
 def read_profile(location: str) -> Profile:
@@ -134,7 +181,7 @@ def compile_kernels(classifier: ResidualClassifier) -> None:
     """Solve a toy problem in the way of a fitted `classifier`, whose own may take long."""
     toy = clone(classifier)
     small = {"shifts": 0, "n_components": None, "image_shape": None, "kappa": 2, "reject": None}
-    small["companions"] = None
+    small["companions"] = small["encoder"] = None
     small = classifier.choices_ | small
     toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
     images = np.random.default_rng(0).random((13, 4, 4))

@@ -1,20 +1,27 @@
 """The first stage: programs that read samples or edges, and build the graph in files."""
 
 import uuid
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from distsparse.estimators.encoding import partly_labelled
+from distsparse.features.encoding import Encoded, offer_for
 from distsparse.graph.weights import symmetrize
 from distsparse.io.graphs import GivenGraph
-from distsparse.jobs.cluster.storage import Folder, load_arrays
+from distsparse.jobs.cluster.storage import Folder, SavedRows
+from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.progress import Link
-from distsparse.labelling.build import Built, build, build_given
-from distsparse.labelling.settings import Settings
+from distsparse.jobs.runtime.run import Run
+from distsparse.labelling.build import Built, build_encoded, build_given
+from distsparse.labelling.settings import Settings, wanted_encoder
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
-from distsparse.samples.rows import Rows
+from distsparse.samples.rows import Rows, as_rows
 from distsparse.samples.shares import Share
+from distsparse.stores.blocks import load_arrays
 
 
 def given_labels(work: str) -> Labels:
@@ -23,13 +30,38 @@ def given_labels(work: str) -> Labels:
     return Labels(saved["vertex"], saved["class_index"], int(saved["n_classes"]))
 
 
+def features_builder(
+    run: Run, rows: Rows, given: Labels, skips_invalid: bool, settings: Settings
+) -> Callable[[Partition], Built[Folder]]:
+    """The program that builds the graphs of these `rows`. If they need it, they are encoded now."""
+    data, encoded = partly_labelled(rows, given, settings.seed), None
+    if offer := offer_for(data, wanted_encoder(settings)):
+        encoded = encode_on_workers(run, offer, data)
+        run.progress.begin("building the graph")
+    if encoded:
+        rows = as_rows(encoded.vectors)
+    elif run.client and not rows.shared:
+        rows = SavedRows(rows, f"{run.work}/samples")
+    return partial(
+        from_features, rows, skips_invalid, settings, run.work, run.link, encoded=encoded
+    )
+
+
 def from_features(
-    rows: Rows, skips_invalid: bool, settings: Settings, work: str, link: Link, samples: Partition
+    rows: Rows,
+    skips_invalid: bool,
+    settings: Settings,
+    work: str,
+    link: Link,
+    samples: Partition,
+    encoded: Encoded | None = None,
 ) -> Built[Folder]:
     """Build a neighbour graph for each view of the samples."""
     folder, given = _new_folder(work, samples), given_labels(work)
     with timed("build"):
-        return build(Share(rows, samples, skips_invalid, link.check), settings, folder, given)[0]
+        return build_encoded(
+            Share(rows, samples, skips_invalid, link.check), encoded, settings, folder, given
+        )[0]
 
 
 def from_edges(

@@ -2,62 +2,31 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from distsparse.kernels.simd import aligned_zeros
 from distsparse.labelling.progress import SolverState
 from distsparse.samples.partition import Partition
-from distsparse.samples.rows import Rows, stack
+from distsparse.samples.rows import Rows
 from distsparse.samples.types import Block
 from distsparse.stores import locations
+from distsparse.stores.blocks import BlockFiles, load_arrays, load_block, save_arrays, save_block
 
 _MOST_OVERHEAD = 0.05  # The share of a solve's time that may go into its checkpoints.
 
 
-def save_arrays(location: str, arrays: Mapping[str, ArrayLike]) -> None:
-    with locations.whole_file(location) as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
-
-
-def load_arrays(location: str) -> dict[str, np.ndarray]:
-    files, path = locations.filesystem(location)
-    with files.open(path) as file, np.load(file) as arrays:
-        return dict(arrays)
-
-
-def save_block(location: str, block: Block) -> None:
-    parts = ("data", "indices", "indptr", "shape")
-    is_sparse = sparse.issparse(block)
-    save_arrays(location, {p: getattr(block, p) for p in parts} if is_sparse else {"dense": block})
-
-
-def load_block(location: str) -> Block:
-    saved = load_arrays(location)
-    if "dense" in saved:
-        return saved["dense"]
-    return sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), saved["shape"])
-
-
-class SavedRows(Rows):
+class SavedRows(BlockFiles):
     """A copy in `folder` of samples that workers could not read where they were."""
 
     def __init__(self, source: Rows, folder: str) -> None:
-        super().__init__(source.shape, source.dtype, source.block_rows)
-        self.sparse, self._folder = source.sparse, folder
+        super().__init__(folder, source.shape, source.dtype, source.block_rows)
+        self.sparse = source.sparse
         for number, block in enumerate(source.blocks()):
             save_block(f"{folder}/{number}.npz", block)
-
-    def read(self, start: int, stop: int) -> Block:
-        first, offset = divmod(start, self.block_rows)
-        numbers = range(first, (stop - 1) // self.block_rows + 1)
-        blocks = stack([load_block(f"{self._folder}/{number}.npz") for number in numbers])
-        return blocks[offset : offset + stop - start]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Pretrained models, which the extra `encoders` runs. Only `networks` imports torch."""

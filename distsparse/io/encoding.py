@@ -1,0 +1,64 @@
+"""Data sets of a pretrained encoder's vectors, as `convert` stores them.
+
+Each feature is named after the model and its revision. Queries are matched by those names, so the
+vectors of two models are never mixed.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import xarray as xr
+
+from distsparse.errors import InputError
+from distsparse.features.chain import FitData
+from distsparse.features.encoding import Encoder, Encoding, insist_on
+from distsparse.features.shapes import shifted_shape
+from distsparse.io.contents import Layout
+from distsparse.io.samples import rows_source
+from distsparse.samples.rows import LazyArray, Rows
+
+_FIRST_NAME = re.compile(r"(.+@[0-9a-f]{40}):0")
+
+
+class _EncodedRows(Rows):
+    """Samples that are encoded whenever they are read."""
+
+    def __init__(self, samples: Rows, encoding: Encoding) -> None:
+        width = encoding.vectors_of(samples[:0], 0).shape[1]
+        super().__init__((len(samples), width), np.float32, encoding.block_rows)
+        self._samples, self._encoding = samples, encoding
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return np.asarray(self._encoding.vectors_of(self._samples[start:stop], start), np.float32)
+
+
+def encoded_dataset(dataset: xr.Dataset, encoder: Encoder) -> xr.Dataset:
+    """`dataset` with lazy vectors in place of its photos or its text."""
+    samples = rows_source(dataset)
+    data = FitData(samples, shape=shifted_shape(samples.shape[1:], None))
+    encoding = insist_on(data, encoder).fit(data)
+    vectors = _EncodedRows(samples, encoding)
+    names = np.array([f"{encoding.model}:{place}" for place in range(vectors.shape[1])], object)
+    return (
+        dataset.drop_vars(["data", "feature"], errors="ignore")
+        .assign(data=(("sample", "feature"), LazyArray(vectors)))
+        .assign_coords(feature=names)
+        .assign_attrs(kind=None, column_kinds=None, sparse=False)
+    )
+
+
+@contextmanager
+def explaining_vectors(training: Layout) -> Iterator[None]:
+    """If queries cannot be read like training data that is vectors, say how to make theirs."""
+    try:
+        yield
+    except InputError as error:
+        if not (found := _FIRST_NAME.fullmatch(next(iter(training.feature_names or ()), ""))):
+            raise
+        raise InputError(
+            f"{error}\nThe training data is an encoder's vectors, and holds no record of the "
+            "photos or text behind them. So the queries must be such vectors too: make them with "
+            f"`distsparse convert` and `encoder='{found[1]}'`."
+        ) from None
