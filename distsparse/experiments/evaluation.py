@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import xarray as xr
@@ -13,14 +13,19 @@ from distsparse.estimators.methods import METHODS, make_classifier
 from distsparse.estimators.validation import check_count
 from distsparse.experiments import methods as ways
 from distsparse.experiments.job import MOST_ROUNDS, ExperimentJob, chosen_methods, classes_of
-from distsparse.experiments.trials import Protocol, draw_per_class
+from distsparse.experiments.trials import Data, Protocol, draw_per_class
+from distsparse.features.chain import FitData
+from distsparse.features.encoding import Encoded, Encoder, offer_for
+from distsparse.features.pretrained.sources import pinned
 from distsparse.features.reductions import Method
 from distsparse.features.shapes import shifted_shape
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import usable
+from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Source, locate
+from distsparse.jobs.runtime.run import Run
 from distsparse.labelling.settings import MODELS
 from distsparse.settings import Count, Seed, checked, seed_of
 from distsparse.stores import cubes, locations
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
 
 DEFAULT_METHODS = ("auto", "knn", "svm")
 
+_ENCODED_BY_DEFAULT = ("auto", "quadratic", "knn", "svm")
 _AVAILABLE = {
     **{name: partial(ways.classifier, method=name) for name in METHODS},
     **{name: partial(ways.clustering, model=name) for name in MODELS},
@@ -47,6 +53,7 @@ def evaluate(
     queries_per_class: int | None = None,
     reduction: str | None = None,
     n_components: int | None = None,
+    encoder: Encoder = "auto",
     seed: Seed = 0,
     overwrite: bool = False,
     client: "Client | None" = None,
@@ -54,7 +61,8 @@ def evaluate(
 ) -> xr.Dataset:
     """Compare methods on the same random splits of `data`, and return the cube of their errors.
 
-    Everything, features included, is fitted anew in each round.
+    Everything, features included, is fitted anew in each round. Only an encoder is chosen, and
+    applied, once for all rounds.
 
     Parameters
     ----------
@@ -74,6 +82,9 @@ def evaluate(
         The most queries of each class. By default all the other samples are queries.
     reduction, n_components
         A reduction for every method, as `Reduction` names them, and its size.
+    encoder
+        The pretrained model for text and photos, as the estimators take it. The papers' methods
+        get its vectors only if it is named.
     seed
         It decides every split, wherever the rounds run. It may be a RandomState or a Generator.
     overwrite
@@ -109,6 +120,7 @@ def evaluate(
         queries_per_class=queries_per_class,
         reduction=reduction,
         n_components=n_components,
+        encoder=encoder,
         seed=seed_of(checked("seed", seed, Seed)),
     )
     run_job(job, client=client, overwrite=overwrite)
@@ -126,6 +138,12 @@ class EvaluateJob(ExperimentJob):
     queries_per_class: int | None = None
     reduction: str | None = None
     n_components: int | None = None
+    encoder: Encoder = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if checked("encoder", self.encoder, Encoder) not in (None, "auto"):
+            object.__setattr__(self, "encoder", pinned(cast(str, self.encoder)))
 
     def inputs(self) -> dict[str, Source]:
         return {"data": self.data}
@@ -138,7 +156,15 @@ class EvaluateJob(ExperimentJob):
             "queries_per_class": self.queries_per_class,
             "seed": self.seed,
             **self._features(),
+            **({} if self.encoder == "auto" else {"encoder": self.encoder}),
         }
+
+    def encode(self, run: Run, data: Data) -> Encoded | None:
+        shape = shifted_shape(data.samples.shape[1:], None)
+        labelled = FitData(data.samples, data.classes, shape, self.seed)
+        is_wanted = any(map(self._takes_vectors, self.protocol.methods))
+        offer = offer_for(labelled, self.encoder if is_wanted else None)
+        return encode_on_workers(run, offer, labelled) if offer else None
 
     @cached_property
     def datasets(self) -> Mapping[str, xr.Dataset]:
@@ -159,10 +185,24 @@ class EvaluateJob(ExperimentJob):
             rounds=[self.rounds] * len(sizes),
             draw=partial(draw_per_class, n_test=self.queries_per_class),
             methods={
-                name: partial(method, **self._features(), **self._shifts(name))
+                name: partial(
+                    partial(ways.on_vectors, method=method)
+                    if self._takes_vectors(name)
+                    else method,
+                    **self._features(),
+                    **self._shifts(name),
+                )
                 for name, method in chosen_methods(self.methods, _AVAILABLE).items()
             },
         )
+
+    def _takes_vectors(self, method: str) -> bool:
+        if self.encoder not in (None, "auto") and method.startswith("tsrc"):
+            raise InputError(
+                f"{method} shifts pixels, which an encoder does not keep. Leave out that method or "
+                "`encoder`."
+            )
+        return method in _ENCODED_BY_DEFAULT or self.encoder != "auto"
 
     def _features(self) -> dict[str, Any]:
         given = {"reduction": self.reduction, "n_components": self.n_components}

@@ -14,6 +14,7 @@ import zarr
 from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
 from distsparse.experiments.trials import Data, Protocol, Trial
+from distsparse.features.encoding import Encoded
 from distsparse.io.convert import convert
 from distsparse.io.datasets import open_dataset
 from distsparse.io.samples import labels_of, rows_source
@@ -49,6 +50,10 @@ class ExperimentJob(Job):
         """Further variables for the cube."""
         return {}
 
+    def encode(self, run: Run, data: Data) -> Encoded | None:
+        """The samples as a pretrained encoder's vectors, if methods are to have those."""
+        return None
+
     def check(self) -> float:
         check_count("seed", self.seed, least=0, most=2**32 - 1)
         return sum(self.protocol.rounds) * len(self.protocol.methods) * _SECONDS_PER_METHOD
@@ -73,7 +78,12 @@ class ExperimentJob(Job):
         pending.sort(key=lambda region: region["round"].start)
         with run.phase("preparing"):
             sources = {name: _reachable(run, name, data) for name, data in self.datasets.items()}
-            data = run.share("data", _loaded, sources)
+        choices = {}
+        for name, source in sources.items():
+            if encoded := self.encode(run, source):
+                sources[name] = replace(source, encoded=Data(encoded.vectors, source.classes))
+                choices["encoder"] = encoded.encoding.model
+        data = run.share("data", _all_loaded, sources)
         total = sum(protocol.rounds)
         with run.phase("comparing", total, "trials", total - len(pending)), _quiet_methods():
             for _ in run.map("trial", run_trial, pending, protocol, data, self.seed, cube):
@@ -86,7 +96,7 @@ class ExperimentJob(Job):
             values, dimensions = variable.to_numpy(), list(map(str, variable.dims))
             values = values.astype("T") if values.dtype.kind == "U" else values
             group.create_array(name, data=values, dimension_names=dimensions, overwrite=True)
-        return {"summary": {"trials": total}}
+        return {"summary": {"trials": total}} | ({"choices": choices} if choices else {})
 
 
 def run_trial(
@@ -130,13 +140,13 @@ def _reachable(run: Run, name: str, dataset: xr.Dataset) -> Data:
     return Data(samples, classes_of(dataset)[1])
 
 
-def _loaded(sources: Mapping[str, Data]) -> dict[str, Data]:
-    return {
-        name: replace(data, samples=data.samples[:])
-        if data.samples.dense_bytes < IN_MEMORY_BYTES
-        else data
-        for name, data in sources.items()
-    }
+def _all_loaded(sources: Mapping[str, Data]) -> dict[str, Data]:
+    return {name: _loaded(data) for name, data in sources.items()}
+
+
+def _loaded(data: Data) -> Data:
+    samples = data.samples[:] if data.samples.dense_bytes < IN_MEMORY_BYTES else data.samples
+    return replace(data, samples=samples, encoded=data.encoded and _loaded(data.encoded))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The methods that experiments compare. Each takes a trial, and labels its test rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,8 +32,16 @@ _BASELINE_FOLDS = 3
 def classifier(trial: Trial, method: str, **params: Any) -> np.ndarray:
     """A method of `make_classifier`. A query that it cannot decide counts as an error."""
     model = make_classifier(method, n_jobs=1, random_state=trial.seed, **params)
-    model.fit(trial.of_training(trial.samples), trial.split.given)
+    model.fit_encoded(trial.of_training(trial.samples), trial.split.given, None)
     return _answers(model, trial)
+
+
+def on_vectors(trial: Trial, method: Callable[..., np.ndarray], **params: Any) -> np.ndarray:
+    """`method` on the vectors that were made for all rounds, if an encoder was chosen."""
+    if trial.encoded is None:
+        return method(trial, **params)
+    params.pop("image_shape", None)
+    return method(trial.encoded, **params)
 
 
 def paper_classifier(trial: Trial, method: str, **params: Any) -> np.ndarray:
@@ -52,7 +61,7 @@ def paper_classifier(trial: Trial, method: str, **params: Any) -> np.ndarray:
 
 def clustering(trial: Trial, **params: Any) -> np.ndarray:
     """`FrameletClustering` of the training rows and the queries together."""
-    model = FrameletClustering(n_jobs=1, random_state=trial.seed, **params)
+    model = FrameletClustering(encoder=None, n_jobs=1, random_state=trial.seed, **params)
     return trial.of_queries(model.fit_predict(trial.samples, trial.partial_labels))
 
 

@@ -30,6 +30,7 @@ class Data:
     samples: Any
     classes: np.ndarray
     memo: Memo = field(default_factory=Memo)
+    encoded: "Data | None" = None  # The same samples as a pretrained encoder's vectors.
 
 
 class Split(NamedTuple):
@@ -63,6 +64,12 @@ class Trial:
         labels = np.full(len(self.rows), -1)
         labels[np.searchsorted(self.rows, self.split.train)] = self.split.given
         return labels
+
+    @cached_property
+    def encoded(self) -> "Trial | None":
+        """The same round on an encoder's vectors, if one was chosen."""
+        data = self._data.encoded
+        return data and Trial(data, self.split, self.setting, self.seed)
 
     def of_training(self, values: Any) -> Any:
         return values[self.partial_labels >= 0]

@@ -77,15 +77,26 @@ def test_grey_colour_and_transparent_images_mix(save, tmp_path):
 
 
 @pytest.mark.parametrize("n_headers", [1000, 1])
-def test_mixed_sizes_need_resize(save, tmp_path, monkeypatch, n_headers):
+def test_mixed_sizes_need_no_option(save, tmp_path, monkeypatch, n_headers):
     monkeypatch.setattr(images, "_HEADERS_READ", n_headers)
     save("a/1.png")
     save("b/2.png", np.kron(UPRIGHT, np.ones((2, 2), np.uint8)))
-    assert "b/2.png is 32x48" in refusal(tmp_path)
-    assert "`resize='16x24'`" in refusal(tmp_path)
+    small, large = values(opened(tmp_path)).astype(int)
+    np.testing.assert_array_equal(small, UPRIGHT)
+    shrunk = Image.open(tmp_path / "b/2.png").resize((24, 16), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(large, shrunk)
     small, large = values(opened(tmp_path, resize="8x12")).astype(int)
     assert small.shape == (8, 12)
     assert abs(small - large).max() <= 3
+
+
+def test_large_photos_of_mixed_sizes_shrink_and_queries_follow(save, tmp_path):
+    for name, size in {"train/a/1": (448, 600), "train/b/1": (900, 800), "query": (50, 40)}.items():
+        save(f"{name}.png", np.full((*size, 3), (200, 30, 90), np.uint8))
+    train = opened(tmp_path / "train")
+    assert train.attrs["notes"] == ["Images brought to one size, 224x300"]
+    query = opened(tmp_path / "query.png", "queries", train)
+    np.testing.assert_array_equal(values(query), np.full((1, 224, 300, 3), (200, 30, 90)))
 
 
 def test_queries_take_the_training_form(save, tmp_path):

@@ -1,6 +1,6 @@
 """`distsparse evaluate`."""
 
-from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions
+from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions, encoder_setting
 from distsparse.errors import InputError
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 
@@ -16,6 +16,7 @@ def evaluate(
     queries_per_class: Count = None,
     reduction: str | None = None,
     components: Count = None,
+    encoder: str | None = None,
     seed: int = 0,
     plot: str | None = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
@@ -42,6 +43,8 @@ def evaluate(
         Reduce the features for every method: pca, mds, eigenmaps or rs.
     components
         The number of features to reduce to.
+    encoder
+        The pretrained model for text and photos: auto, none, a name on the hub, or a folder.
     seed
         The seed of the splits.
     plot
@@ -62,6 +65,7 @@ def evaluate(
         reduction=reduction,
         n_components=components,
         seed=seed,
+        **encoder_setting(encoder),
     )
     run_experiment(job, plot, running)
 

@@ -19,13 +19,14 @@ from distsparse.io.files import content_in_order, list_files, open_file
 from distsparse.io.formats.folders import choose_split, image_names
 from distsparse.io.formats.pixels import WHITES, Form, ImageFiles, own_form, read_pixels
 from distsparse.io.labels import written
-from distsparse.io.limits import check_image_size
+from distsparse.io.limits import MAX_SAMPLE_VALUES, check_image_size
 from distsparse.io.names import counted, listed, quoted, split_named
 from distsparse.io.options import parse_shape
 from distsparse.samples.rows import Rows
 from distsparse.stores import locations
 
 _HEADERS_READ = 1_000
+_ENCODERS_SIDE = 224
 
 
 class _Archive:
@@ -67,7 +68,6 @@ class ImageRows(Rows):
     def take(self, rows: np.ndarray) -> np.ndarray:
         block = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for position, row in enumerate(rows.tolist()):
-            location = self.files.place(self.names[row])
             try:
                 pixels = read_pixels(self.files, self.names[row], self.form)
             except InputError:
@@ -75,8 +75,6 @@ class ImageRows(Rows):
                     raise
                 block[position] = np.nan
                 continue
-            if pixels.shape[:2] != self.form.size:
-                raise _mixed_sizes(location, pixels.shape[:2], self.form.size)
             block[position] = pixels[..., None] if pixels.ndim < block.ndim - 1 else pixels
         return block
 
@@ -126,7 +124,10 @@ def _read(files: ImageFiles, names: list[str], everything: list[str], request: R
     skip_invalid = request.options.on_invalid == "skip"
     # Pillow warns below our own limit.
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        data = ImageRows(files, names, _common_form(files, names, request), skip_invalid)
+        form, is_resized = _common_form(files, names, request)
+    if is_resized:
+        notes.append(f"Images brought to one size, {form.size[0]}x{form.size[1]}")
+    data = ImageRows(files, names, form, skip_invalid)
     contents = Contents("images", data, ids=np.array(names, dtype=object), notes=notes)
     contents.heeded = frozenset(["features"] * has_splits)
     if request.options.label_column != "none":
@@ -138,8 +139,11 @@ def _read(files: ImageFiles, names: list[str], everything: list[str], request: R
     return contents
 
 
-def _common_form(files: ImageFiles, names: Sequence[str], request: Request) -> Form:
-    """The size, colour and depth that hold the images, judged by the headers of up to 1,000."""
+def _common_form(files: ImageFiles, names: Sequence[str], request: Request) -> tuple[Form, bool]:
+    """The size, colour and depth that hold the images, judged by the headers of up to 1,000.
+
+    With it comes whether any of those is resized unasked.
+    """
     like = request.like if request.like and len(request.like.shape) in (2, 3) else None
     resize = request.options.resize or (like and like.resize)
     # Each header is a request of its own to an object store.
@@ -152,21 +156,26 @@ def _common_form(files: ImageFiles, names: Sequence[str], request: Request) -> F
             failure = failure or error
     if failure and (not forms or request.options.on_invalid == "refuse"):
         raise failure
-    size = parse_shape(resize) if resize else next(iter(forms.values())).size
-    for name, form in forms.items():
-        if not resize and form.size != size:
-            raise _mixed_sizes(files.place(name), form.size, size)
+    sizes = [form.size for form in forms.values()]
     is_colour = any(form.is_colour for form in forms.values())
     dtype = np.result_type(*{form.dtype for form in forms.values()}).name
     if like:
         is_colour = tuple(like.shape[2:]) == (3,)
         dtype = like.dtype if like.dtype in WHITES and dtype in WHITES else dtype
+    if resize:
+        size = parse_shape(resize)
+    elif like and (is_colour or len(set(sizes)) > 1):
+        size = tuple(like.shape[:2])
+    else:  # Grey queries that are all of another size are more likely the wrong files.
+        size = _usual_size(sizes, is_colour)
     check_image_size(request.location, (*size, *[3] * is_colour))
-    return Form(size, is_colour, dtype, bool(resize))
+    return Form(size, is_colour, dtype), not resize and set(sizes) != {size}
 
 
-def _mixed_sizes(location: str, own: Sequence[int], usual: Sequence[int]) -> InputError:
-    return InputError(
-        f"{location} is {own[0]}x{own[1]} (height x width), but the first image is "
-        f"{usual[0]}x{usual[1]}. Bring all to one size with `resize='{usual[0]}x{usual[1]}'`."
-    )
+def _usual_size(sizes: Sequence[tuple[int, ...]], is_colour: bool) -> tuple[int, ...]:
+    """The images' own size if they have one that fits, else a typical one that an encoder needs."""
+    is_too_large = is_colour and 3 * math.prod(sizes[0]) > MAX_SAMPLE_VALUES
+    if len(set(sizes)) == 1 and not is_too_large:
+        return sizes[0]
+    typical = np.quantile(sizes, 0.5, axis=0, method="lower")
+    return tuple(round(side * min(1, _ENCODERS_SIDE / typical.min())) for side in typical)

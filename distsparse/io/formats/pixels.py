@@ -52,7 +52,6 @@ class Form:
     size: tuple[int, ...]
     is_colour: bool
     dtype: str
-    resize: bool = False
 
 
 @contextmanager
@@ -78,14 +77,18 @@ def _orientation(image: Image.Image) -> int:
     return image.getexif().get(_ORIENTATION, 1) if has_exif else 1
 
 
+def _upright_size(image: Image.Image) -> tuple[int, ...]:
+    """The height and the width."""
+    return image.size if _orientation(image) > 4 else image.size[::-1]
+
+
 def own_form(files: ImageFiles, name: str) -> Form:
     with _opened(files, name) as image:
-        size = image.size if _orientation(image) > 4 else image.size[::-1]
         dtype = _dtype(image)
         is_grey = image.mode in _GREY_MODES if dtype == "uint8" else image.mode not in _COLOUR_MODES
         if image.mode == "P":
             is_grey = not np.ptp(np.reshape(image.getpalette() or (), (-1, 3)), axis=1).any()
-        return Form(size, not is_grey, dtype)
+        return Form(_upright_size(image), not is_grey, dtype)
 
 
 def _raw_mode(image: ImageFile) -> str:
@@ -108,10 +111,10 @@ def _dtype(image: ImageFile) -> str:
 
 
 def read_pixels(files: ImageFiles, name: str, form: Form) -> np.ndarray:
-    """The upright image at the form's depth, and at its size if it resizes."""
+    """The upright image at the form's depth and size."""
     with _opened(files, name) as image:
         dtype = _dtype(image)
-        if form.resize:
+        if _upright_size(image) != form.size:
             # A JPEG decodes several times faster at a fraction of its size.
             image.draft(None, (4 * max(form.size),) * 2)
         if dtype == "uint16" and image.mode in _COLOUR_MODES:
@@ -120,7 +123,7 @@ def read_pixels(files: ImageFiles, name: str, form: Form) -> np.ndarray:
         else:
             _turn_upright(image)
             pixels = np.asarray(_in_form(image, form) if dtype == "uint8" else image)
-    if form.resize and dtype != "uint8":
+    if pixels.shape[:2] != form.size:
         pixels = resize_arrays(form.size, pixels[None])[0]
     if dtype != form.dtype and dtype in WHITES and form.dtype in WHITES:
         pixels = (pixels * (WHITES[form.dtype] / WHITES[dtype])).round()
@@ -137,7 +140,7 @@ def _in_form(image: Image.Image, form: Form) -> Image.Image:
     if image.mode != (mode := "RGB" if form.is_colour else "L"):
         image = image.convert(mode)
     size = (form.size[1], form.size[0])
-    return image.resize(size, Image.Resampling.BILINEAR) if form.resize else image
+    return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
 
 
 def _deep_colour(high: ImageFile, low: ImageFile, is_colour: bool) -> np.ndarray:
