@@ -8,6 +8,8 @@ import pytest
 def pytest_configure():
     # A shell starts a background command with Ctrl-C ignored, and some tests press it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The tests of encoders ask for them. No other may depend on whether the extra is installed.
+    os.environ["DISTSPARSE_ENCODER"] = "none"
 
 
 @pytest.fixture(scope="session")

@@ -55,13 +55,11 @@ def test_a_suspect_label_among_overlapping_classes_is_kept_with_doubt(clustering
 def test_a_papers_method_is_calibrated_and_keeps_its_answers(method):
     X, y = load_digits(return_X_y=True)
     X = X + np.random.default_rng(0).normal(0, 5, X.shape)
-    model = make_classifier(method, n_components=20).fit(X[:800:2], y[:800:2])
-    found = model.explain(X[1:800:2])
+    model = make_classifier(method, n_components=20).fit(X[::2], y[::2])
+    found = model.explain(X[1::2])
     assert "weights" not in model.choices_
     np.testing.assert_array_equal(found.probabilities.argmax(axis=1), found.residual.argmin(axis=1))
-    assert found.confidence.mean() == pytest.approx(
-        np.mean(found.class_index == y[1:800:2]), abs=0.07
-    )
+    assert found.confidence.mean() == pytest.approx(np.mean(found.class_index == y[1::2]), abs=0.07)
 
 
 def test_companions_can_be_left_out():
@@ -104,7 +102,7 @@ def test_rare_classes_do_not_swell():
     y = np.repeat(range(4), (8, 250, 250, 8))
     X = np.random.default_rng(3).normal(size=(len(y), 5)) + np.outer(y, [1.5, 0, 0, 0, 0])
     given = np.where(np.arange(len(y)) % 2, y, -1)
-    assert np.bincount(FrameletClustering().fit_predict(X, given))[[0, 3]].max() <= 16
+    assert np.bincount(FrameletClustering().fit_predict(X, given), minlength=4)[[0, 3]].max() <= 16
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,8 @@ def test_a_command_says_when_the_features_hardly_predict(tmp_path, capsys, job, 
     if job == "classify":
         table(X[200:], np.array(["no", "yes"])[y[200:]]).to_csv(tmp_path / "new.csv", index=False)
         inputs[1] = str(tmp_path / "new.csv")
-    assert main([job, *inputs, "-o", str(output := tmp_path / "out")]) == 0
+    output = tmp_path / "out"
+    assert main([job, *inputs, "-o", str(output)]) == 0
     printed, expected = capsys.readouterr().out, distsparse.open_cube(output).attrs["summary"]
     sentence = (
         f"Expected error: {expected['expected_error']:.1%}. Always guessing the largest class errs "
