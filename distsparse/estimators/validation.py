@@ -11,8 +11,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from distsparse.errors import InputError
-from distsparse.features.catalogue import conversions, is_numeric
-from distsparse.features.chain import FitData
+from distsparse.estimators.cells import cell_samples
+from distsparse.estimators.tables import filled, table_cells, usual_rows
+from distsparse.features.catalogue import is_numeric
+from distsparse.samples import cells
 from distsparse.samples.blocks import flat_blocks, width_of
 from distsparse.samples.types import Samples
 from distsparse.settings import Range, checked
@@ -52,23 +54,47 @@ def as_samples(X: Any, name: str = "X") -> Samples:
 
 
 def validate_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
-    """`as_samples`, and record (if `reset`) or check the features' number and names."""
+    """`as_samples` or a table's cells. Record (if `reset`) or check the features and names."""
+    if hasattr(X, "obs") and hasattr(X, "var_names") and not hasattr(X, "columns"):
+        return as_samples(cell_samples(estimator, X, reset=reset))
+    if (block := table_cells(estimator, X, reset=reset)) is not None:
+        refuse_non_finite(block)
+        if reset:
+            estimator._usual_rows = None
+        usual = None if reset else _usual_rows(estimator)
+        return block if usual is None else filled(np.asarray(block), usual)
     names = getattr(estimator, "feature_names_in_", None)
     if not reset and names is not None and set(getattr(X, "columns", ())) == set(names):
         X = X[names]
-    has_cells = isinstance(X, np.ndarray) and X.ndim == 2 and not is_numeric(X)
-    samples = X if has_cells and conversions(FitData(X)) else as_samples(X)
+    samples = as_samples(X)
+    if not reset and not cells.are_numbers(getattr(estimator, "column_kinds_", None)):
+        raise InputError("The training data was a table of more than numbers. Give X as one too.")
     flat = X if hasattr(X, "columns") else np.broadcast_to(0, (1, width_of(samples)))
     validate_data(estimator, flat, reset=reset, skip_check_array=True)
+    if reset and not hasattr(estimator, "restore"):  # A classifier keeps all its samples.
+        estimator._usual_rows = usual_rows(samples) if _may_be_table(samples) else None
     return samples
+
+
+def _may_be_table(samples: Samples) -> bool:
+    return isinstance(samples, np.ndarray) and samples.ndim == 2
+
+
+def _usual_rows(estimator: BaseEstimator) -> np.ndarray | None:
+    """Some of the training samples, if they were plain numbers, so that no step fills gaps."""
+    if training := getattr(estimator, "training_", None):
+        return usual_rows(training.samples) if is_numeric(training.samples) else None
+    return getattr(estimator, "_usual_rows", None)
 
 
 def refuse_non_finite(samples: Samples, name: str = "X") -> None:
     """Refuse NaN and infinity, naming the first places that hold them."""
-    if np.dtype(samples.dtype).kind != "f":
+    if np.dtype(samples.dtype).kind not in "fO":
         return
     start = 0
     for block in flat_blocks(samples):
+        if block.dtype == object:
+            block = np.where(cells.is_invalid(block), np.nan, 0)
         if not np.isfinite(block.data if sparse.issparse(block) else block).all():
             entries = sparse.coo_array(block)
             bad = np.flatnonzero(~np.isfinite(entries.data))[:_PLACES_NAMED]

@@ -5,18 +5,27 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData, Step
 from distsparse.features.steps import (
+    counts,
     eigenmaps,
+    encoders,
     evening,
     guards,
     images,
     lengths,
     linear,
     strangeness,
+    table,
+    tfidf,
 )
 from distsparse.samples.types import Samples
 
 # In the order in which they apply. Of the steps that convert, the first that suits is the default.
 STEPS: list[type[Step]] = [
+    table.Table,
+    tfidf.Tfidf,
+    encoders.PhotoEncoder,
+    encoders.TextEncoder,
+    counts.LogCounts,
     guards.Fence,
     images.Equalize,
     images.Deskew,

@@ -31,6 +31,9 @@ class Layout:
     dtype: str = "float64"
     resize: str | None = None
     first_index: int | None = None  # The number of the first feature, if it was a libsvm file.
+    # For a table of cells: each feature's kind, and what each column of its file was.
+    column_kinds: Sequence[str] | None = None
+    column_roles: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -51,6 +54,8 @@ class Contents:
     first_id: int = 0
     first_index: int | None = None
     kind: Literal["counts", "signals"] | None = None  # What the format says its samples are.
+    column_kinds: Sequence[str] | None = None  # As in `Layout`. None for plain numbers.
+    column_roles: Sequence[str] | None = None
     heeded: frozenset[str] = frozenset()  # The `OPTIONS_FOR_TABLES` that the reader has applied.
     pixel_order: Literal["rows", "columns"] = "rows"
     class_sizes: dict[object, int] = field(default_factory=dict)
@@ -80,6 +85,7 @@ class Request:
     label_file: LabelFile | None = None
     # Where the blocks of a format that reads only from start to end are put.
     collect: Collect = rows.collect
+    asks: bool = True  # Whether there are options with which to settle a doubt about ids.
 
     @property
     def needs_own_labels(self) -> bool:

@@ -14,11 +14,12 @@ from zarr.codecs import BloscCodec
 
 from distsparse.errors import InputChanged, without_secrets
 from distsparse.io.datasets import open_dataset, sample_dimensions
+from distsparse.io.encoding import encoded_dataset
 from distsparse.io.fingerprints import files_named, stamp_of
 from distsparse.io.formats.zarr_stores import CSR_ARRAYS, ZarrRows
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
-from distsparse.samples import rows
+from distsparse.samples import cells, rows
 from distsparse.stores import groups, locations
 
 _VECTOR_CHUNK = 2**18
@@ -26,7 +27,12 @@ _SPARSE_CHUNK = 2**20
 
 
 def convert(
-    source: Any, output: locations.Location, *, overwrite: bool = False, **reading: Any
+    source: Any,
+    output: locations.Location,
+    *,
+    overwrite: bool = False,
+    encoder: str | None = None,
+    **reading: Any,
 ) -> int:
     """Copy a file, folder or data set into a zarr store from which workers read their own blocks.
 
@@ -38,6 +44,9 @@ def convert(
         The store to write: a path or URL.
     overwrite
         Whether to replace a store of ours at `output`. It stays until the new one is complete.
+    encoder
+        A pretrained model's name or folder, or "auto". The store then holds its vectors of the
+        photos or the text.
     **reading
         The fields of `ReadOptions`.
 
@@ -60,21 +69,32 @@ def convert(
     stamps = [stamp_of(location) for location in named]
     with groups.new_store(output, "dataset", overwrite=overwrite) as group:
         writer = _DataWriter(group, output)
-        # A stream goes straight into the store, unless its samples are to be reshaped first.
-        collect = rows.collect if options.image_shape or options.resize else writer.write_dense
+        # A stream goes straight into the store, unless its samples are to be changed first.
+        is_changed = options.image_shape or options.resize or encoder
+        collect = rows.collect if is_changed else writer.write_dense
         dataset = open_dataset(source, options, collect=collect)
+        if encoder:
+            dataset = encoded_dataset(dataset, encoder)
         samples = rows_source(dataset)
         if samples.sparse:
             writer.write_sparse(samples)
         elif "data" not in group:
-            writer.write_dense(samples.blocks())
+            are_numbers = cells.are_numbers(dataset.attrs.get("column_kinds"))
+            as_stored = _as_floats if are_numbers and cells.holds_cells(samples) else np.asarray
+            writer.write_dense(map(as_stored, samples.blocks()))
         if writer.first_invalid and options.on_invalid == "refuse":
-            refuse_invalid(dataset, *writer.first_invalid)
+            # What the writer took for NaN may have been a table's missing cell.
+            has_cells = cells.holds_cells(samples)
+            refuse_invalid(dataset, *(() if has_cells else writer.first_invalid))
         _write_description(group, dataset)
         for location, stamp in zip(named, stamps, strict=True):
             if stamp_of(location) != stamp:
                 raise InputChanged(f"{location} changed while it was read. Convert it again.")
     return dataset.sizes["sample"]
+
+
+def _as_floats(block: np.ndarray) -> np.ndarray:
+    return block.astype(np.float64)
 
 
 class _DataWriter:
@@ -84,7 +104,7 @@ class _DataWriter:
         self.first_invalid: tuple[rows.Block, int] | None = None
 
     def write_dense(self, blocks: Iterable[np.ndarray]) -> rows.Rows:
-        blocks = self._checked(blocks)
+        blocks = (cells.to_text(b) if b.dtype == object else b for b in self._checked(blocks))
         first = next(blocks)
         if 0 in first.shape[1:]:  # To be refused as having no features.
             return rows.as_rows(np.concatenate([first, *blocks]))
@@ -202,11 +222,11 @@ def _write_description(group: zarr.Group, dataset: xr.Dataset) -> None:
         with _Appender(group, name, tuple(map(str, variable.dims)), like, _VECTOR_CHUNK) as stored:
             for start in range(0, len(values), _VECTOR_CHUNK):
                 stored.append(np.asarray(values[start : start + _VECTOR_CHUNK]))
-    kept = ("label_column", "id_column", "first_index")
+    kept = ("label_column", "id_column", "first_index", "column_kinds", "column_roles")
     ids = dataset.indexes["sample"]
     is_numbered = ids.dtype.kind == "i" and ids.equals(pd.RangeIndex(len(ids)))
     group.update_attributes(
-        {name: dataset.attrs[name] for name in kept}
+        {name: dataset.attrs.get(name) for name in kept}
         | {"source": without_secrets(dataset.attrs["source"]), "numbered": is_numbered}
         | {"sample_kind": dataset.attrs["kind"]}
     )

@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 Source: TypeAlias = locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples
 
 _CLASSES_SHOWN = 12
+_FOR_CELLS = ["text_columns", "category_columns", "date_order"]
 
 
 def open_dataset(
@@ -130,6 +131,8 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
         "resize": request.options.resize,
         "first_index": contents.first_index,
         "kind": contents.kind,
+        "column_kinds": contents.column_kinds,
+        "column_roles": contents.column_roles,
         "notes": contents.notes,
         "block_rows": source.block_rows,
         "shared": source.shared,
@@ -160,6 +163,8 @@ def layout(dataset: xr.Dataset) -> Layout:
         dtype=dataset["data"].dtype.name,
         resize=dataset.attrs.get("resize"),
         first_index=dataset.attrs.get("first_index"),
+        column_kinds=dataset.attrs.get("column_kinds"),
+        column_roles=dataset.attrs.get("column_roles"),
     )
 
 
@@ -210,9 +215,10 @@ def _refuse_idle_options(contents: Contents, request: Request) -> None:
     """An option must not silently do nothing. Where there are queries, it may be meant for them."""
     if request.role in ("train", "queries") or request.like:
         return
-    for option in sorted(OPTIONS_FOR_ARRAYS - contents.heeded):
-        is_for_labels = request.label_file and option != "features"
-        if getattr(request.options, option) not in (None, "none") and not is_for_labels:
+    is_table = "ignore_columns" in contents.heeded
+    for option in sorted(OPTIONS_FOR_ARRAYS - contents.heeded) + _FOR_CELLS * (not is_table):
+        is_for_labels = request.label_file and option in ("label_column", "id_column")
+        if getattr(request.options, option) not in (None, (), "none") and not is_for_labels:
             raise InputError(
                 f"{request.location} ({contents.format}) has nothing for `{option}` to choose. "
                 "Leave that option out."
@@ -221,7 +227,7 @@ def _refuse_idle_options(contents: Contents, request: Request) -> None:
 
 def _check_contents(contents: Contents, request: Request) -> None:
     place, data = request.location, contents.data
-    if data.dtype.kind not in "biuf":
+    if data.dtype.kind not in ("biufOT" if contents.column_kinds else "biuf"):
         raise InputError(f"{place} holds values of type {data.dtype}; real numbers are needed.")
     if data.ndim < 2:
         raise InputError(
@@ -230,7 +236,7 @@ def _check_contents(contents: Contents, request: Request) -> None:
     check_shape(place, data.shape)
     # The labels of a graph's vertices need no features.
     if 0 in data.shape and request.role != "cluster":
-        raise InputError(f"{place} has no numeric features.")
+        raise InputError(f"{place} has no features: no numbers, dates, categories or free text.")
     for name, values in (("labels", contents.labels), ("ids", contents.ids)):
         if values is not None and values.shape != data.shape[:1]:
             raise InputError(

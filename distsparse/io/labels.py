@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
@@ -229,6 +230,23 @@ def _doubtful_classes(sizes: dict[str, int], n_samples: int) -> Iterator[str]:
         is_filler = number <= 0 or not {number - 1, number + 1} & numbers.keys()
         if is_filler and sizes[name] >= _NEARLY_ALL * n_samples:
             yield name
+
+
+def respelled(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The labels, each spelt as the class from which only its case or a full stop differs."""
+    if labels.dtype.kind not in "OU" or classes.dtype.kind not in "OU":
+        return labels
+    names, keys = set(classes.tolist()), Counter(map(_loosely, classes.tolist()))
+    known = {_loosely(name): name for name in names if keys[_loosely(name)] == 1}
+    codes, values = pd.factorize(labels.astype(object))
+    spelt = [name if name in names else known.get(_loosely(name), name) for name in values]
+    return np.array(spelt, str)[codes]
+
+
+def _loosely(name: str) -> str:
+    """Short codes, such as the letters a and A or the genotypes Aa and aa, do differ by case."""
+    name = name.rstrip(".")
+    return folded(name) if len(name) > 2 else name
 
 
 def _refuse_respellings(classes: list[object], place: str) -> None:

@@ -13,6 +13,11 @@ _LIKELY_LABELS = {
     *("celltype", "classname", "truth", "klasse", "classe", "clase", "etiquette", "etiqueta"),
 }
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description", "date"}
+_TEXTS = {
+    *("text", "texts", "sentence", "message", "review", "question", "description", "headline"),
+    *("tweet", "body", "content", "abstract", "summary", "utterance", "query", "document"),
+}
+_SPLITS = {"split", "fold", "kfold", "partition", "subset", "istrain", "istest", "traintest"}
 _IDS = {
     *("id", "ids", "sample", "samples", "sampleid", "sampleids", "samplename", "name", "index"),
     *("idx", "patient", "patientid", "subject", "subjectid", "file", "filename", "path", "barcode"),
@@ -48,6 +53,15 @@ def may_name_labels(name: object) -> bool:
 
 def names_remarks(name: str) -> bool:
     return letters_of(name) in _REMARKS
+
+
+def names_text(name: str) -> bool:
+    return letters_of(name) in _TEXTS
+
+
+def names_split(name: str) -> bool:
+    """Whether it is a name for the column that divides training rows from test rows."""
+    return letters_of(name) in _SPLITS
 
 
 def names_ids(name: str) -> bool:

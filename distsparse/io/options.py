@@ -13,6 +13,7 @@ from distsparse.errors import InputError
 _CHOICES = {
     "samples_in": (None, "rows", "columns"),
     "decimal": (None, "point", "comma"),
+    "date_order": (None, "day-first", "month-first"),
     "pixel_order": (None, "rows", "columns"),
     "numbered_from": (None, 0, 1),
     "on_invalid": ("refuse", "skip"),
@@ -32,6 +33,12 @@ class ReadOptions:
         The column that names the samples, given in the same way.
     ignore_columns
         Columns or named features to leave out, separated by commas.
+    text_columns
+        Columns to read as free text, whatever they look like, separated by commas.
+    category_columns
+        Columns to read as categories, such as those of numeric codes, separated by commas.
+    date_order
+        Whether the day or the month comes first in dates that could be read either way.
     samples_in
         Whether each row or each column of a table is a sample.
     header
@@ -54,7 +61,8 @@ class ReadOptions:
     resize
         The size to bring every image to, as HEIGHTxWIDTH.
     on_invalid
-        What to do about samples with missing or infinite values.
+        What to do about samples with NaN or infinity. A table's missing numbers are filled in,
+        unless it is "skip".
 
     Examples
     --------
@@ -69,6 +77,9 @@ class ReadOptions:
     label_column: str | None = None
     id_column: str | None = None
     ignore_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
+    text_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
+    category_columns: Annotated[tuple[str, ...], Parameter(negative=())] = ()
+    date_order: Literal["day-first", "month-first"] | None = None
     samples_in: Literal["rows", "columns"] | None = None
     header: Annotated[bool | None, Parameter(negative=None, negative_bool="no-")] = None
     decimal: Literal["point", "comma"] | None = None
@@ -122,6 +133,8 @@ _SPELLINGS: dict[str, Callable[..., object]] = {
     "label_column": str,
     "id_column": str,
     "ignore_columns": _spell_columns,
+    "text_columns": _spell_columns,
+    "category_columns": _spell_columns,
     "labels": os.fspath,
     "unlabeled": str,
     "image_shape": _spell_shape,

@@ -9,7 +9,8 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io.names import counted, listed
 from distsparse.io.options import ReadOptions
-from distsparse.samples.rows import IN_MEMORY_BYTES, ArrayRows, LazyArray, Rows
+from distsparse.samples.cells import is_invalid
+from distsparse.samples.rows import QUICK_BYTES, ArrayRows, LazyArray, Rows
 from distsparse.samples.types import Block
 
 logger = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
     """Refuse NaN and infinity: in `block`, which begins at row `start`, or else anywhere."""
     if block is None:
         source = rows_source(dataset)
-        for index, part in enumerate(source.blocks() if source.dtype.kind == "f" else ()):
+        for index, part in enumerate(source.blocks() if source.dtype.kind in "fO" else ()):
             refuse_invalid(dataset, part, index * source.block_rows)
         return
     rows, columns = (np.unique(indices) for indices in _invalid_cells(block))
@@ -76,7 +77,7 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
 def refuse_invalid_if_quick(dataset: xr.Dataset, options: ReadOptions) -> None:
     """Refuse NaN before a job starts, unless the input is so large that the workers must look."""
     source = rows_source(dataset)
-    is_quick = not source.shared or source.dense_bytes <= IN_MEMORY_BYTES / 8
+    is_quick = not source.shared or source.dense_bytes <= QUICK_BYTES
     if is_quick and options.on_invalid == "refuse":
         refuse_invalid(dataset)
 
@@ -86,7 +87,7 @@ def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
     source, labeled = rows_source(dataset), labels_of(dataset)[1]
     if options.on_invalid == "refuse":
         refuse_invalid(dataset)
-    elif source.dtype.kind == "f":
+    elif source.dtype.kind in "fO":
         invalid = labeled & np.concatenate([invalid_rows(block) for block in source.blocks()])
         if invalid.any():
             logger.warning(
@@ -99,6 +100,9 @@ def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
 
 
 def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    if block.dtype == object:
+        rows, columns = np.nonzero(is_invalid(block))
+        return rows, columns
     dense = isinstance(block, np.ndarray)
     if block.dtype.kind != "f" or (finite := np.isfinite(block if dense else block.data)).all():
         return np.empty(0, int), np.empty(0, int)

@@ -100,7 +100,7 @@ def _anndata_bytes(cells: Any) -> Iterator[Any]:
     parts = {"X": cells.X, "obs": cells.obs, "var": cells.var_names}
     if cells.raw is not None:
         parts |= {"raw/X": cells.raw.X, "raw/var": cells.raw.var_names}
-    for group in ("layers", "obsm"):
+    for group in ("layers", "obsm", "obsp"):
         parts |= {f"{group}/{name}": part for name, part in getattr(cells, group).items()}
     for name in sorted(parts):
         yield name.encode()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distsparse.samples.blocks import read_flat, width_of
+from distsparse.samples.cells import is_invalid
 from distsparse.samples.partition import Partition
 from distsparse.samples.shares import Share
 from distsparse.samples.types import Block
@@ -43,7 +44,10 @@ def number_vertices(share: Share, merges: bool) -> Numbering:
         flat = read_flat(block, slice(None))
         hashes[span] = row_hashes(flat) if merges else 0
         with np.errstate(all="ignore"):
-            keys[span] = flat @ direction if flat.dtype.kind in "biuf" else hashes[span]
+            if flat.dtype.kind in "biuf":
+                keys[span] = flat @ direction
+            else:
+                keys[span] = np.where(is_invalid(flat).any(axis=1), np.nan, hashes[span])
     rows, valid = np.arange(samples.start, samples.stop), np.isfinite(keys)
     first_invalid = samples.reduce(rows[~valid].min(initial=samples.n_vertices), "min")
     if first_invalid < samples.n_vertices and not share.skips_invalid:
@@ -62,7 +66,7 @@ def row_hashes(block: Block) -> np.ndarray:
     Among ten million rows, two agree by chance once in 400,000 data sets.
     """
     if block.dtype.kind not in "biuf":
-        rows = (repr(row).encode() for row in block.tolist())
+        rows = (repr(row).casefold().encode() for row in block.tolist())
     elif isinstance(block, np.ndarray):
         unsigned = block + 0.0 if block.dtype.kind == "f" else block  # -0.0 equals 0.0.
         rows = (row.tobytes() for row in unsigned)

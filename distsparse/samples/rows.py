@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 import tempfile
 import threading
 import weakref
@@ -20,11 +21,18 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 2**23
 IN_MEMORY_BYTES = 2**28  # More samples than this are read as they are needed.
+QUICK_BYTES = 2**25  # So many can be looked through before a job starts.
+_CELL_BYTES = 64  # A table's cell is an object of its own.
+_SPOOLED_CELLS = 2**14
+
+
+def item_bytes(dtype: DTypeLike) -> int:
+    return _CELL_BYTES if np.dtype(dtype).kind in "OT" else np.dtype(dtype).itemsize
 
 
 def rows_per_block(shape: Sequence[int], dtype: DTypeLike) -> int:
     """How many dense samples fill one block."""
-    return max(1, BLOCK_BYTES // max(1, math.prod(shape[1:]) * np.dtype(dtype).itemsize))
+    return max(1, BLOCK_BYTES // max(1, math.prod(shape[1:]) * item_bytes(dtype)))
 
 
 def stack(blocks: Sequence[Block]) -> Block:
@@ -50,7 +58,7 @@ class Rows(ABC):
         self, shape: Sequence[int], dtype: DTypeLike, block_rows: int | None = None
     ) -> None:
         self.shape = tuple(map(int, shape))
-        self.dtype = np.dtype(dtype).newbyteorder("=")
+        self.dtype = kind if (kind := np.dtype(dtype)).isnative else kind.newbyteorder("=")
         self.block_rows = int(block_rows or rows_per_block(shape, dtype))
 
     @abstractmethod
@@ -72,7 +80,7 @@ class Rows(ABC):
 
     @property
     def dense_bytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return math.prod(self.shape) * item_bytes(self.dtype)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -162,8 +170,9 @@ class MappedRows(Rows):
         sample_shape: Sequence[int],
         *,
         sparse: bool = False,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__((len(source), *sample_shape), source.dtype, source.block_rows)
+        super().__init__((len(source), *sample_shape), dtype or source.dtype, source.block_rows)
         self.source, self.function = source, function
         self.sparse, self.shared = sparse, source.shared
 
@@ -180,11 +189,12 @@ def map_rows(
     shape: Sequence[int],
     *,
     sparse: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> Block | Rows:
     """Apply `function` to a NumPy array now, and to anything else as it is read."""
     if isinstance(data, np.ndarray):
         return function(data)
-    return MappedRows(as_rows(data), function, shape, sparse=sparse)
+    return MappedRows(as_rows(data), function, shape, sparse=sparse, dtype=dtype)
 
 
 class SelectedRows(Rows):
@@ -195,6 +205,39 @@ class SelectedRows(Rows):
 
     def read(self, start: int, stop: int) -> Block:
         return self.source[self.rows[start:stop]]
+
+
+class JoinedRows(Rows):
+    """The samples of several parts, one after another. They are sparse if any part is."""
+
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+        self.sparse = any(part.sparse for part in parts)
+        self.shared = all(part.shared for part in parts)
+        dtype = np.result_type(*(part.dtype for part in parts))
+        block_rows = min(part.block_rows for part in parts)
+        super().__init__((self._starts[-1], *parts[0].shape[1:]), dtype, block_rows)
+
+    def read(self, start: int, stop: int) -> Block:
+        return self._joined(
+            part[max(0, start - first) : stop - first]
+            for part, first in zip(self._parts, self._starts, strict=False)
+            if first < stop and start < first + len(part)
+        )
+
+    def take(self, rows: np.ndarray) -> Block:
+        runs = np.split(rows, np.searchsorted(rows, self._starts[1:-1]))
+        return self._joined(
+            part.take(run - first)
+            for part, run, first in zip(self._parts, runs, self._starts, strict=False)
+            if len(run)
+        )
+
+    def _joined(self, blocks: Iterable[Block]) -> Block:
+        from scipy.sparse import csr_array
+
+        typed = [block.astype(self.dtype, copy=False) for block in blocks]
+        return stack(list(map(csr_array, typed)) if self.sparse else typed)
 
 
 class SpooledRows(Rows):
@@ -220,14 +263,38 @@ class SpooledRows(Rows):
         return block
 
 
+class SpooledCells(Rows):
+    """The same for blocks of a table's cells, which are pickled one by one."""
+
+    shared = False
+
+    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as this object.
+        weakref.finalize(self, self._file.close)
+        self._lock, self._starts, self._offsets = threading.Lock(), [0], []
+        for block in blocks:
+            for part in np.array_split(block, block.size // _SPOOLED_CELLS + 1):
+                self._offsets.append(self._file.tell())
+                self._starts.append(self._starts[-1] + len(part))
+                pickle.dump(part, self._file)
+        super().__init__((self._starts[-1], *block.shape[1:]), object)
+
+    def read(self, start: int, stop: int) -> Block:
+        first, last = np.searchsorted(self._starts, [start, stop - 1], side="right") - 1
+        with self._lock:
+            self._file.seek(self._offsets[first])
+            parts = [pickle.load(self._file) for _ in range(first, last + 1)]
+        return stack(parts)[start - self._starts[first] : stop - self._starts[first]]
+
+
 def collect(blocks: Iterable[np.ndarray]) -> np.ndarray | Rows:
     """Join a stream of blocks: in memory while they are small, else on disk."""
     blocks = iter(blocks)
     held, n_bytes = [], 0
     for block in blocks:
         held.append(block)
-        if (n_bytes := n_bytes + block.nbytes) > IN_MEMORY_BYTES:
-            return SpooledRows(chain(held, blocks))
+        if (n_bytes := n_bytes + block.size * item_bytes(block.dtype)) > IN_MEMORY_BYTES:
+            return (SpooledCells if block.dtype == object else SpooledRows)(chain(held, blocks))
     return stack(held)
 
 

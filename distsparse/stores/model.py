@@ -12,6 +12,7 @@ from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.training import Training
 from distsparse.features.catalogue import is_numeric
 from distsparse.samples.blocks import read_flat, row_slices, width_of
+from distsparse.samples.cells import are_numbers, to_text
 from distsparse.samples.rows import IN_MEMORY_BYTES
 from distsparse.samples.types import Samples
 from distsparse.stores.chains import EVERY_CHUNK, Variables, pack, read_array, unpack, write_array
@@ -101,7 +102,18 @@ class ModelStore:
 
     @property
     def value_names(self) -> np.ndarray | None:
-        return self.group["value_name"][:].astype(object) if "value_name" in self.group else None
+        if "value_name" in self.group:
+            return self.group["value_name"][:].astype(object)
+        # A table's columns can only be told apart by name, as some of them were left out.
+        layout = (self.source or {}).get("layout", {})
+        names = None if are_numbers(layout.get("column_kinds")) else layout["feature_names"]
+        return np.array(names, object) if names else None
+
+    @property
+    def column_kinds(self) -> list[str] | None:
+        """Those of the training table's columns, unless it was plain numbers."""
+        layout = (self.source or {}).get("layout", {})
+        return layout.get("column_kinds") or (self._model.get("extras") or {}).get("column_kinds")
 
     @property
     def source(self) -> dict[str, Any] | None:
@@ -140,6 +152,7 @@ class ModelStore:
         numbers = self.samples("numbers" if is_converted else "samples", IN_MEMORY_BYTES)
         samples = self.samples() if is_converted else numbers
         state |= {"classes": self.sample_classes, "n_classes": self.group["class"].shape[0]}
+        state["extras"] = state.get("extras", {}) | {"column_kinds": self.column_kinds}
         return Training(samples=samples, numbers=numbers, **state)
 
     @cached_property
@@ -164,7 +177,8 @@ class ModelStore:
             config=EVERY_CHUNK,
         )
         for rows in blocks:
-            stored[rows] = np.asarray(read_flat(samples, rows), dtype).reshape(-1, *shape)
+            block = read_flat(samples, rows)
+            stored[rows] = (block if is_numeric(samples) else to_text(block)).reshape(-1, *shape)
 
 
 def write_atoms(shifted: ShiftedDictionary, dictionary: zarr.Array, rows: slice) -> None:

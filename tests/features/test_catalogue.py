@@ -12,6 +12,7 @@ from scipy import sparse
 from distsparse import FrameletClustering, InputError, load_model, make_classifier, save_model
 from distsparse.features import catalogue
 from distsparse.features.chain import Step, transform_together
+from distsparse.features.steps.table import Table
 from distsparse.features.views import fit_views
 from distsparse.stores.chains import read_chain, write_chain
 
@@ -51,6 +52,7 @@ LABELS = np.arange(120) % 3
 @pytest.fixture
 def listed():
     before = catalogue.STEPS[:]
+    catalogue.STEPS.remove(Table)
     CONVERTED.clear()
     yield catalogue.STEPS
     catalogue.STEPS[:] = before

@@ -25,7 +25,7 @@ def read_object(source: object, request: Request) -> Contents:
 
         return read_anndata_object(source, request)
     if isinstance(source, pd.DataFrame) or (hasattr(source, "dask") and hasattr(source, "columns")):
-        from distsparse.io.formats.tabular.typed import read_frame
+        from distsparse.io.formats.tabular.frames import read_frame
 
         return read_frame(source, request)
     if hasattr(source, "nnz"):
@@ -70,6 +70,8 @@ def read_xarray(dataset: xr.Dataset, request: Request, *, stored: bool = False) 
     container = Container("xarray", shapes, lambda name: variables[name].to_numpy(), open_samples)
     contents = read_container(container, request)
     contents.notes.clear()
+    contents.column_kinds = dataset.attrs.get("column_kinds")
+    contents.column_roles = dataset.attrs.get("column_roles")
     if dimensions[0] in dataset.coords and contents.ids is None:
         ids = dataset[dimensions[0]].to_numpy()
         contents.ids = ids if ids.dtype.kind in "iu" else as_texts(ids)

@@ -103,5 +103,7 @@ def _read_own(group: Group, request: Request) -> Contents:
         id_column=group.attrs.get("id_column"),
         first_index=group.attrs.get("first_index"),
         kind=group.attrs.get("sample_kind"),
+        column_kinds=group.attrs.get("column_kinds"),
+        column_roles=group.attrs.get("column_roles"),
         heeded=OPTIONS_FOR_TABLES if is_ignored else OPTIONS_FOR_ARRAYS,
     )

@@ -14,11 +14,13 @@ from distsparse.io.files import reading
 from distsparse.io.labels import as_text
 from distsparse.io.names import counted, quoted
 from distsparse.io.tables.cells import Row, is_blank, to_numbers
+from distsparse.io.tables.kinds import count_gaps
 from distsparse.io.tables.preview import Preview
 from distsparse.io.tables.text import WHITESPACE, Sheet, TextSheet, count_lines
 from distsparse.kernels.threads import map_ahead
 
 _BATCH_CELLS = 500_000
+_USUAL_GAPS = ["", "NA", "?"]
 
 
 _Block = tuple[np.ndarray, dict[int, pa.Array]]
@@ -36,6 +38,9 @@ class Body:
     # Is shown each irregular row, and returns True to take it out of the table.
     set_aside: Callable[[Row], bool] = lambda row: False
     vectors: int | None = None  # The text column whose lists stand in for the numeric columns.
+    # Makes the block of a table that has more than numbers, and takes the text that it uses.
+    to_cells: Callable[[np.ndarray, dict[int, pa.Array]], np.ndarray] | None = None
+    gaps: np.ndarray | int = 0  # How many cells of each feature have been missing so far.
     _texts: list[dict[int, pa.Array]] = field(default_factory=list)
 
     def blocks(self) -> Iterator[np.ndarray]:
@@ -44,6 +49,9 @@ class Body:
         for values, texts in by_text or self._by_cell(sheet.rows()):
             if self.vectors is not None:
                 values = self._parse_vectors(texts.pop(self.vectors))
+            elif self.to_cells:
+                values = self.to_cells(values, texts)
+            self.gaps = self.gaps + count_gaps(values)
             self._texts.append(texts)
             yield values
 
@@ -101,7 +109,7 @@ class Body:
                 pyarrow.csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),
-                    null_values=[],
+                    null_values=_USUAL_GAPS,
                     decimal_point=self.table.decimal or ".",
                 ),
             )
@@ -112,11 +120,13 @@ class Body:
             return None
         if any(any(table[str(column)].unique().to_pylist()) for column in self.empty):
             return None
-        # An empty row fails as numbers. Where there are none, it shows as empty text.
+        # An empty row has no numbers. Where there are none anyway, it shows as empty text.
         if not self.numeric and pc.any(pc.equal(pc.utf8_trim_whitespace(table[0]), "")).as_py():
             return None
         texts = {column: table[str(column)].combine_chunks() for column in self.text_columns}
-        return to_matrix(table.select(range(len(self.numeric))), np.float64), texts
+        values = to_matrix(table.select(range(len(self.numeric))), np.float64)
+        may_be_empty = self.numeric and table[0].null_count
+        return None if may_be_empty and np.isnan(values).all(axis=1).any() else (values, texts)
 
     def _by_cell(self, rows: Iterable[Row]) -> Iterator[_Block]:
         rows = dropwhile(lambda row: row.line < self.table.first_line, rows)

@@ -33,7 +33,9 @@ class Row(NamedTuple):
 
 
 _WORDS = {
-    **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."), math.nan),
+    **dict.fromkeys(
+        ("", "na", "n/a", "#n/a", "<na>", "nat", "nan", "null", "none", "?", "-", "."), math.nan
+    ),
     **dict.fromkeys(FORMULA_ERRORS, math.nan),
     "true": 1.0,
     "false": 0.0,
@@ -50,6 +52,11 @@ _GROUPED = {
 
 def is_blank(cell: Cell) -> bool:
     return isinstance(cell, str) and not cell.strip()
+
+
+def is_gap(text: str) -> bool:
+    """Whether a cell marks a missing value. Among words, "none" and "-" may mean something."""
+    return (word := text.lower()) not in ("none", "-") and math.isnan(_WORDS.get(word, 0))
 
 
 def joined(cells: Sequence[Cell]) -> str:

@@ -1,21 +1,19 @@
 """The columns of a table that have no role yet, and what their first cells look like."""
 
 import math
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from distsparse.io.contents import Request
-from distsparse.io.labels import as_text, find_named
+from distsparse.io.labels import find_named
 from distsparse.io.names import (
     may_name_labels,
     names_remarks,
 )
+from distsparse.io.tables.kinds import kind_of
 from distsparse.io.tables.preview import Preview
-
-_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T]\d\d?:.*)?")
-_DATES_SEEN = 20
+from distsparse.samples.cells import DATE, TEXT
 
 
 def ignored_columns(table: Preview, request: Request) -> set[int]:
@@ -34,6 +32,13 @@ class OpenColumns:
         ignored = ignored_columns(table, request)
         self.free = dict.fromkeys(c for c in range(table.width) if c not in ignored)
         self.n_matched = 0  # How many were taken as the training data's features.
+        self.asked: dict[int, str] = {}  # The features whose kind an option gives.
+        self._kinds: dict[int, str] = {}
+
+    def kind(self, column: int) -> str:
+        if column not in self._kinds:
+            self._kinds[column] = kind_of(self.table, column)
+        return self._kinds[column]
 
     def take(self, column: int | None) -> int | None:
         if column is not None:
@@ -50,13 +55,10 @@ class OpenColumns:
         return [column for column in self.free if not self.table.is_numeric[column]]
 
     def remarks(self) -> list[int]:
-        """The columns of notes and dates, which are not taken for labels or measurements."""
+        """The columns of notes, free text and dates, which are not taken for labels or ids."""
         named = [c for c in self.text_columns() if names_remarks(self.table.name(c))]
-        return [*named, *self.table.remarks, *filter(self.holds_dates, self.text_columns())]
-
-    def holds_dates(self, column: int) -> bool:
-        first = list(filter(None, map(as_text, self.table.columns[column][:_DATES_SEEN])))
-        return bool(first) and all(map(_DATE.fullmatch, first))
+        written = [c for c in self.text_columns() if self.kind(c) in (DATE, TEXT)]
+        return [*named, *self.table.remarks, *written]
 
     def filled(self) -> list[int]:
         """The free columns, without remarks and empty ones."""

@@ -11,7 +11,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import as_text
-from distsparse.io.names import counted, find_name, may_name_labels, names_ids, quoted
+from distsparse.io.names import counted, find_name, may_name_labels, names_ids, names_text, quoted
 from distsparse.io.tables.cells import Cell, Row, is_blank, is_number, joined, to_numbers
 from distsparse.io.tables.text import Sheet
 
@@ -47,6 +47,7 @@ class Preview:
     label: int | None = None
     categories: Sequence[int] = ()
     remarks: Sequence[int] = ()
+    unusable: Sequence[int] = ()  # Of a type that makes no feature, such as bytes.
 
     def __post_init__(self) -> None:
         self.numbers = np.where(np.isinf(self.numbers), np.nan, self.numbers)
@@ -248,11 +249,16 @@ def _is_header(row: Row, body: Preview, request: Request, row_word: str) -> bool
         return True
     words = {int(column): as_text(cells[column]) for column in np.flatnonzero(is_text)}
     new = {column: word for column, word in words.items() if word not in body.texts(column)}
-    asked = {request.options.label_column, request.options.id_column}
+    options = request.options
+    asked = {options.label_column, options.id_column}
+    asked |= {*options.text_columns, *options.category_columns}
+    asked |= {*((request.like and request.like.feature_names) or ())}
     if any(may_name_labels(word) or names_ids(word) or word in asked for word in new.values()):
         return True
     if len(new) < len(words) and not misfits.size:
         return False
+    if len(new) == body.width and _are_names_above_words(new, body):
+        return True
 
     # The rest are rows of numbers: a sample, or names such as wavelengths and patient numbers.
     values = numbers[body.is_numeric & np.isfinite(numbers)]
@@ -282,6 +288,17 @@ def _is_header(row: Row, body: Preview, request: Request, row_word: str) -> bool
             "a header or a sample. Give `header=True` or `header=False`."
         )
     return False
+
+
+def _are_names_above_words(words: dict[int, str], body: Preview) -> bool:
+    """Whether short words that never recur stand above sentences, or above several categories."""
+    columns = [body.texts(column) for column in words]
+    n_categories = sum(2 * len(set(texts)) <= len(texts) > 0 for texts in columns)
+    has_sentences = any(" ".join(texts).count(" ") >= 4 * len(texts) > 0 for texts in columns)
+    are_short = all(word.count(" ") < 2 for word in words.values())
+    return (
+        n_categories >= 2 or (are_short and has_sentences) or any(map(names_text, words.values()))
+    )
 
 
 def _names_labeled_samples(cells: Sequence[Cell], request: Request) -> bool:

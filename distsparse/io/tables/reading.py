@@ -1,6 +1,6 @@
 """A sheet of cells as samples, whether those are its rows or its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -24,9 +24,12 @@ from distsparse.io.names import (
 from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import Row, is_number, to_number, to_numbers
 from distsparse.io.tables.columns import ignored_columns
+from distsparse.io.tables.features import describe_columns
+from distsparse.io.tables.kinds import CellReader, count_gaps
 from distsparse.io.tables.preview import Preview, preview_table
 from distsparse.io.tables.roles import Roles, choose_roles
 from distsparse.io.tables.text import Sheet
+from distsparse.samples.cells import NUMBER, are_numbers
 from distsparse.samples.rows import stack
 
 _NAMES_OF_FEATURES = ("gene", "probe", "feature", "transcript", "idref", "wavelength")
@@ -39,13 +42,21 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
         return _read_columns(sheet, table, request, format_name)
     roles = choose_roles(table, request)
     vectors = next((column for column in roles.features if column in table.vectors), None)
-    numeric, listed_as_text = (roles.features, []) if vectors is None else ([], [vectors])
-    body = Body(
-        sheet, table, numeric, roles.described_by + listed_as_text, roles.empty, vectors=vectors
-    )
+    numeric = [c for c, kind in roles.features.items() if kind == NUMBER and c != vectors]
+    others = sorted(set(roles.features).difference(numeric))
+    body = Body(sheet, table, numeric, roles.described_by + others, roles.empty, vectors=vectors)
+    if reader := cell_reader(table, roles, request):
+
+        def to_cells(values: np.ndarray, texts: dict[int, pa.Array]) -> np.ndarray:
+            numbers = dict(zip(numeric, values.T, strict=True))
+            return reader.read(
+                [numbers[c] if c in numbers else texts.pop(c) for c in roles.features]
+            )
+
+        body.to_cells = to_cells
     data = request.collect(body.blocks())
     texts = {column: body.texts(column) for column in roles.described_by}
-    contents = described(table, roles, format_name, data, texts)
+    contents = described(table, roles, request, format_name, data, texts, np.asarray(body.gaps))
     for column, cells in texts.items():
         _refuse_totals(cells, table, column)
     if roles.label is not None:
@@ -57,12 +68,33 @@ def read_sheet(sheet: Sheet, request: Request, format_name: str) -> Contents:
     return contents
 
 
+def cell_reader(table: Preview, roles: Roles, request: Request) -> CellReader | None:
+    """What reads the features, unless all of them are numbers."""
+    if are_numbers(kinds := list(roles.features.values())):
+        return None
+    titles, skips = list(map(table.title, roles.features)), request.options.on_invalid == "skip"
+    return CellReader(table.place, titles, kinds, table.decimal, skips)
+
+
+def _mark_cells(
+    contents: Contents, names: Sequence[str], kinds: list[str], gaps: np.ndarray, request: Request
+) -> None:
+    """Say what the columns are, unless they are plain numbers, whose NaN is refused or skipped."""
+    options, like = request.options, request.like
+    is_shaped = options.image_shape or (like and len(like.shape) > 1)
+    if not are_numbers(kinds) or (gaps.any() and options.on_invalid != "skip" and not is_shaped):
+        contents.column_kinds = kinds
+        contents.notes[:0] = describe_columns(names, kinds, gaps)
+
+
 def described(
     table: Preview,
     roles: Roles,
+    request: Request,
     format_name: str,
     data: Data,
     columns: Mapping[int, pa.ChunkedArray],
+    gaps: np.ndarray,
 ) -> Contents:
     """Contents with all that any table has. Its reader adds the columns of labels and ids."""
     names = np.array([table.name(column) for column in roles.features], dtype=object)
@@ -75,6 +107,10 @@ def described(
         heeded=OPTIONS_FOR_TABLES,
         notes=table.notes + roles.notes,
     )
+    if set(roles.features).isdisjoint(table.vectors):
+        _mark_cells(contents, names.tolist(), list(roles.features.values()), gaps, request)
+    if contents.column_kinds:
+        contents.column_roles = roles.of_columns(table.width)
     if roles.one_hot:
         stems, classes = zip(*(stem_and_ending(table.name(c)) for c in roles.one_hot), strict=True)
         cells = (columns[c].cast(pa.string()).fill_null("").to_pylist() for c in roles.one_hot)
@@ -195,6 +231,8 @@ def _read_columns(sheet: Sheet, table: Preview, request: Request, format_name: s
     contents.heeded = OPTIONS_FOR_TABLES
     contents.notes = [*table.notes, "One sample in each column"]
     contents.feature_names = np.array(names, dtype=object) if names else None
+    titles = names or [str(row + 1) for row in range(len(values))]
+    _mark_cells(contents, titles, [NUMBER] * len(values), count_gaps(values.T), request)
     if table.names:
         contents.ids = to_ids(pa.chunked_array([[table.name(c) for c in samples]], pa.string()))
     remarks = [c for c in range(table.width) if not table.is_numeric[c] and c not in unused]

@@ -1,6 +1,5 @@
 """Which columns of a table are the ids, the labels and the features."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,21 +13,18 @@ from distsparse.io.names import (
     listed,
     may_name_labels,
     names_ids,
-    quoted,
     split_named,
 )
-from distsparse.io.shaping import find_columns
+from distsparse.io.tables import features, kinds
 from distsparse.io.tables.columns import OpenColumns
 from distsparse.io.tables.label_guesses import label_candidates, one_hot_labels, other_labels
 from distsparse.io.tables.preview import Preview
-
-# Such as 12%, $5, 5.1 cm and <0.01.
-_MEASUREMENT = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,' ]*\D{0,5}")
+from distsparse.samples.cells import NUMBER, TEXT, UNUSED
 
 
 @dataclass
 class Roles:
-    features: list[int] = field(default_factory=list)
+    features: dict[int, str] = field(default_factory=dict)  # Each one's kind, in their order.
     label: int | None = None
     id: int | None = None
     one_hot: list[int] = field(default_factory=list)  # In place of `label`: one for each class.
@@ -39,6 +35,11 @@ class Roles:
     def described_by(self) -> list[int]:
         """The columns that hold the samples' labels and ids."""
         return [c for c in dict.fromkeys([self.label, self.id, *self.one_hot]) if c is not None]
+
+    def of_columns(self, width: int) -> list[str]:
+        """What each column is, so that queries without a header can be read alike."""
+        labels = dict.fromkeys([self.label, *self.one_hot], features.LABEL)
+        return [self.features.get(c) or labels.get(c, UNUSED) for c in range(width)]
 
 
 def choose_roles(table: Preview, request: Request) -> Roles:
@@ -51,7 +52,7 @@ def is_counter(numbers: np.ndarray) -> bool:
 
 
 class _Chooser:
-    """Finds the ids and the labels. The numeric rest are the features."""
+    """Finds the ids and the labels. Most of the rest are the features."""
 
     def __init__(self, table: Preview, request: Request) -> None:
         self.table, self.request, self.options = table, request, request.options
@@ -63,6 +64,9 @@ class _Chooser:
     def choose(self) -> Roles:
         roles, table, request, columns = self.roles, self.table, self.request, self.columns
         by_name = self._take_training_columns()
+        if not by_name:
+            asked = features.asked_kinds(table, request)
+            columns.asked = {column: asked[column] for column in columns.take_all(asked)}
         vectors = columns.take_all(table.vectors)
         asked_id = find_named(table.used_names, self.options.id_column, "id_column", request)
         roles.id = columns.take(asked_id if asked_id in columns.spare() or not self.like else None)
@@ -75,28 +79,45 @@ class _Chooser:
             roles.label = columns.take(
                 choose_label(table.used_names, columns.spare(), guess, request)
             )
+        for column in roles.described_by:
+            columns.asked.pop(column, None)
         self._leave_out(other_labels(columns, roles.label))
         roles.empty = [c for c in columns.text_columns() if not table.texts(c)]
         columns.take_all(roles.empty)
         if guesses_ids and roles.id is None:
             roles.id = columns.take(self._unique_text())
-        self._leave_out(columns.remarks())
+        self._leave_out(table.remarks)
         if not by_name:
-            roles.features = self._chosen_vectors(vectors) or self._numeric_features(guesses_ids)
+            chosen = dict.fromkeys(self._chosen_vectors(vectors), NUMBER)
+            roles.features = chosen or self._own_features(guesses_ids)
+        roles.features = features.with_date_orders(table, roles.features, request)
         self.left_out += {*columns.free, *vectors}.difference(roles.features)
-        if self.left_out:
-            names = listed(dict.fromkeys(map(table.name, sorted(self.left_out))))
-            roles.notes.append(f"Columns left out, as they are no features: {names}")
+        self._note_left_out()
         return roles
+
+    def _note_left_out(self) -> None:
+        table, columns = self.table, self.columns
+        codes = [c for c in columns.free if not self.like and columns.kind(c) == kinds.CODES]
+        reasons = {
+            "they are no features": set(self.left_out).difference(codes),
+            "their values hardly repeat and are no prose": codes,
+            "they are empty": [c for c in self.roles.empty if table.used_names[c]],
+        }
+        for reason, left_out in reasons.items():
+            if names := dict.fromkeys(map(table.name, sorted(left_out))):
+                shown = listed(names, features.COLUMNS_SHOWN)
+                self.roles.notes.append(f"Columns left out, as {reason}: {shown}")
 
     def _leave_out(self, columns: Iterable[int]) -> None:
         self.left_out += self.columns.take_all(columns)
 
     def _take_training_columns(self) -> bool:
-        if not (self.like and self.like.feature_names and self.table.names):
+        if not self.like or (found := features.training_columns(self.table, self.like)) is None:
             return False
-        names = list(map(self.table.name, range(self.table.width)))
-        self.roles.features = find_columns(names, self.like.feature_names, self.table.place)
+        self.roles.features = found
+        roles = self.like.column_roles or ()
+        if len(roles) == self.table.width and not (self.like.feature_names and self.table.names):
+            self.table.label = roles.index(features.LABEL) if features.LABEL in roles else None
         self.columns.n_matched = len(self.columns.take_all(self.roles.features))
         return True
 
@@ -122,7 +143,9 @@ class _Chooser:
         self._leave_out(columns)
 
     def _may_be_id(self, column: int) -> bool:
-        """False for a measurement that is merely called "index"."""
+        """False for a measurement that is merely called "index", or a letter's "subject"."""
+        if self.columns.kind(column) == TEXT and not self._n_labeled_ids(column):
+            return not kinds.are_sentences(self.table.texts(column))
         return not (self.table.numbers[:, column] % 1 > 0).any()
 
     def _n_labeled_ids(self, column: int) -> int:
@@ -148,11 +171,12 @@ class _Chooser:
 
     def _unique_text(self) -> int | None:
         texts = filter(self.columns.is_unique, self.columns.text_columns())
-        notes = [c for c in self.columns.remarks() if not self.columns.holds_dates(c)]
+        remarks, kind = self.columns.remarks(), self.columns.kind
         ids = [
             c
             for c in texts
-            if self._n_labeled_ids(c) or not (c in notes or self._holds_measurements(c))
+            if self._n_labeled_ids(c)
+            or not (c in remarks or kind(c) == kinds.MEASUREMENTS or self._is_only_feature(c))
         ]
         return max(ids, key=self._n_labeled_ids, default=None)
 
@@ -178,26 +202,21 @@ class _Chooser:
         self.roles.notes += [f"Features from the vectors in {table.title(c)}" for c in vectors]
         return vectors
 
-    def _numeric_features(self, guesses_ids: bool) -> list[int]:
-        """The one place where columns of text, dates and categories fail to become features."""
-        self._refuse_measurements_in_text()
-        features = self.columns.numeric_columns()
-        if guesses_ids:
-            self._refuse_ids_among(features)
-        return features
+    def _own_features(self, guesses_ids: bool) -> dict[int, str]:
+        found = features.own_columns(self.columns)
+        if guesses_ids and self.request.asks:
+            self._refuse_ids_among([c for c in self.columns.numeric_columns() if c in found])
+        lone = (
+            []
+            if found
+            else self.columns.take_all(filter(self._is_only_feature, [*self.columns.free]))
+        )
+        return found or dict.fromkeys(lone, TEXT)
 
-    def _holds_measurements(self, column: int) -> bool:
-        texts = [] if column in self.table.categories else self.table.texts(column)
-        return 2 * sum(bool(_MEASUREMENT.fullmatch(text)) for text in texts) > len(texts)
-
-    def _refuse_measurements_in_text(self) -> None:
-        for column in filter(self._holds_measurements, self.columns.text_columns()):
-            example = self.table.columns[column][int(self.table.is_text[:, column].argmax())]
-            raise InputError(
-                f"{self.table.place}, column {self.table.title(column)}, holds values such as "
-                f"{quoted(example)}, which are not plain numbers. Remove their units, give "
-                "`decimal` if that is the cause, or leave the column out with `ignore_columns`."
-            )
+    def _is_only_feature(self, column: int) -> bool:
+        """Whether the column has short texts, and the table nothing else to tell rows apart by."""
+        is_alone = list(self.columns.free) == [column] and not (self.like or self.columns.asked)
+        return is_alone and kinds.words_per_cell(self.table.texts(column)) > 1.5
 
     def _refuse_ids_among(self, features: list[int]) -> None:
         height = self.table.height

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import sparse
 
 from distsparse.coding.l1 import solver
+from distsparse.io.labels import respelled
 from distsparse.io.samples import ids_of, invalid_rows, labels_of, read_rows
 from distsparse.jobs.classify.queries import BlockReader, block_rows
 from distsparse.jobs.classify.training import Model, Profile
@@ -76,7 +77,8 @@ def classify_block(
         results["status"] = np.where(valid, results.get("status", 0), Status.INVALID_INPUT)
     truth, labeled = labels_of(queries)
     if truth is not None and "true_label" in cube.fills:
-        results["true_label"] = _spread(truth[labeled], labeled, cube.fills["true_label"])
+        truth = respelled(truth[labeled], cube.classes)
+        results["true_label"] = _spread(truth, labeled, cube.fills["true_label"])
     with timed("write"):
         cube.write({"sample": block_rows(block)}, sample=ids_of(queries), **results)
     return len(valid), float(gaps[np.isfinite(gaps)].max(initial=0))

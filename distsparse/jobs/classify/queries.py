@@ -18,6 +18,7 @@ from distsparse.io.samples import (
     rows_source,
 )
 from distsparse.jobs.runtime.job import Source, location_of
+from distsparse.samples import cells
 from distsparse.samples.rows import ArrayRows, LazyArray, Rows, stack
 from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
@@ -66,6 +67,8 @@ class Queries:
         else:
             runs = map(slice, starts.tolist(), stops.tolist())
             values = stack([rows_source(self.reader.open(self.block(run)))[:] for run in runs])
+        if cells.holds_cells(values) and cells.are_numbers(self._dataset.attrs["column_kinds"]):
+            values = values.astype(np.float64)  # The model may have no step that fills gaps.
         return values[~invalid_rows(values)]
 
     def id_dtype(self) -> np.dtype:
@@ -87,6 +90,9 @@ class Queries:
         data = self._dataset["data"]
         carried = self._unread is None and self.reader.rows is None
         row_bytes = math.prod(data.shape[1:]) * (data.dtype.itemsize if carried else 8) + 100
+        if cells.holds_cells(data):
+            head = rows_source(self._dataset)[:_HEAD]
+            row_bytes += 2 * cells.to_bytes(head).size // len(head)
         if (rows := rows_source(self._dataset)).sparse:  # Its own blocks have a bounded size.
             return max(1, min(rows.block_rows // 2, _SPARSE_ROWS))
         return max(1, int((_SENT_BYTES if carried else _READ_BYTES) / row_bytes))

@@ -1,7 +1,7 @@
 """A Parquet file or a folder of them, whose row groups any process can read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 import numpy as np
@@ -24,6 +24,17 @@ class RowGroup:
     n_rows: int
     # Columns that the path gives, as in label=cat/part-0.parquet.
     keys: tuple[tuple[str, str], ...] = ()
+    # The file's own account of the group. Workers have no use for it.
+    metadata: pq.RowGroupMetaData | None = field(default=None, compare=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return RowGroup, (self.location, self.index, self.n_rows, self.keys)
+
+    def null_counts(self) -> dict[str, int] | None:
+        if self.metadata is None:
+            return None
+        columns = map(self.metadata.column, range(self.metadata.num_columns))
+        return {c.path_in_schema: c.statistics.null_count or 0 for c in columns if c.statistics}
 
     def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
         keys = {key: value for key, value in self.keys if columns is None or key in columns}
@@ -61,7 +72,7 @@ def row_groups(request: Request) -> list[RowGroup]:
             group = metadata.row_group(index)
             n_bytes = max(group.total_byte_size, 8 * group.num_rows * len(own))
             check_unpacked(f"A row group of {part}", (n_bytes,), np.uint8)
-            groups += [RowGroup(part, index, group.num_rows, keys)] * (group.num_rows > 0)
+            groups += [RowGroup(part, index, group.num_rows, keys, group)] * (group.num_rows > 0)
     check_shape(location, (sum(group.n_rows for group in groups),))
     return groups
 

@@ -13,7 +13,8 @@ from distsparse.io.limits import MAX_SHEET_CELLS
 from distsparse.io.names import letters_of, listed, quoted
 from distsparse.io.tables.preview import preview_table
 from distsparse.io.tables.reading import read_sheet
-from distsparse.io.tables.text import CellSheet, TextSheet
+from distsparse.io.tables.text import WHITESPACE, CellSheet, TextSheet
+from distsparse.samples.cells import TEXT
 
 _SHEETS_BY_ROLE = {"train": ("train", "training"), "queries": ("test", "queries")}
 _XML_BYTES_PER_CELL = 60
@@ -25,6 +26,8 @@ def read_text(request: Request) -> Contents:
         first = TextSheet(parts[0])
         header = preview_table(first.rows(), first, replace(request, location=parts[0])).names
     sheet = TextSheet(request.location, parts, header)
+    if sheet.delimiter == WHITESPACE and request.like and TEXT in (request.like.column_kinds or ()):
+        sheet.delimiter = ","  # The spaces are those between the words of a single column.
     contents = read_sheet(sheet, request, "text table")
     if sheet.encoding == "cp1252":
         contents.notes.append("Text in Windows-1252")

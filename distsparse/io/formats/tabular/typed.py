@@ -1,8 +1,8 @@
 """Tables whose columns declare their types, read as parts in Arrow's form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,24 @@ from distsparse.io.labels import as_text
 from distsparse.io.limits import check_shape
 from distsparse.io.names import may_name_labels, names_ids
 from distsparse.io.tables.body import from_vectors, to_matrix
+from distsparse.io.tables.kinds import CellReader, count_gaps
 from distsparse.io.tables.preview import PREVIEW_CELLS, PREVIEW_ROWS, Preview
-from distsparse.io.tables.reading import described, read_sheet, samples_are_columns
+from distsparse.io.tables.reading import cell_reader, described, read_sheet, samples_are_columns
 from distsparse.io.tables.roles import choose_roles
 from distsparse.io.tables.text import CellSheet
-from distsparse.samples.rows import Rows, stack
-
-if TYPE_CHECKING:
-    import dask.dataframe
+from distsparse.samples.cells import NUMBER, UNUSED
+from distsparse.samples.rows import QUICK_BYTES, Rows, stack
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 _LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+_STRINGS = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
+_SPELT = (
+    *_STRINGS,
+    pa.types.is_dictionary,
+    pa.types.is_date,
+    pa.types.is_timestamp,
+    pa.types.is_time,
+)
 
 
 class Part(Protocol):
@@ -35,6 +42,9 @@ class Part(Protocol):
 
     def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table: ...
 
+    def null_counts(self) -> Mapping[str, int] | None:
+        """Each column's missing cells, if that is known without reading them."""
+
 
 @dataclass(frozen=True)
 class _HeldPart:
@@ -44,33 +54,23 @@ class _HeldPart:
     def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
         return (self.table if columns is None else self.table.select(columns))[:n_rows]
 
-
-@dataclass(frozen=True)
-class _Partition:
-    frame: "dask.dataframe.DataFrame"
-    n_rows: int
-
-    def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
-        frame = self.frame.compute().iloc[:n_rows]
-        # Unless Dask knows its divisions, an unnamed index starts again in every partition.
-        has_ids = (
-            self.frame.known_divisions
-            or frame.index.name is not None
-            or frame.index.dtype.kind != "i"
-        )
-        table = _to_arrow(frame, preserve_index=has_ids)
-        return table if columns is None else table.select(columns)
+    def null_counts(self) -> None:
+        return None
 
 
 class _PartRows(Rows):
-    def __init__(self, parts: Sequence[Part], features: pa.Table, place: str) -> None:
+    def __init__(
+        self, parts: Sequence[Part], features: pa.Table, place: str, reader: CellReader | None
+    ) -> None:
+        self.reader = reader
         self.parts, self.columns, self.place = parts, features.column_names, place
         self.starts = np.cumsum([0, *(part.n_rows for part in parts)])
         kinds, width = features.schema.types, features.num_columns
         if kinds and _is_list(kinds[0]):
             kinds, width = [kinds[0].value_type], len(features[0][0].as_py() or ())
         is_narrow = all(pa.types.is_float32(kind) or pa.types.is_uint8(kind) for kind in kinds)
-        super().__init__((self.starts[-1], width), np.float32 if is_narrow else np.float64)
+        dtype = object if reader else np.float32 if is_narrow else np.float64
+        super().__init__((self.starts[-1], width), dtype)
         # A part is decoded whole, so the last one is kept for the next block.
         self._last: tuple[int, pa.Table] | None = None
 
@@ -88,40 +88,39 @@ class _PartRows(Rows):
         return stack(blocks)
 
     def _values(self, table: pa.Table) -> np.ndarray:
+        if self.reader:
+            return to_cells(table, self.reader)
+        if any(_is_spelt(kind) for kind in table.schema.types):  # Numbers that are stored as text.
+            titles = list(map(repr, self.columns))
+            return to_cells(table, CellReader(self.place, titles, [NUMBER] * len(titles))).astype(
+                float
+            )
         if table.num_columns != 1 or not _is_list(table[0].type):
             with reading(self.place, "a table of numbers"):
                 return to_matrix(table, self.dtype)
         return from_vectors(table[0].combine_chunks(), self.shape[1], self.dtype, self.place)
 
+    def gaps(self) -> np.ndarray:
+        """Each column's missing cells. Of a large file, only those that it has counted itself."""
+        if self.shared and self.dense_bytes > QUICK_BYTES:
+            counts = [part.null_counts() for part in self.parts]
+            if None not in counts:
+                stated = [[(each or {}).get(name, 0) for name in self.columns] for each in counts]
+                return np.maximum(np.sum(stated, axis=0), count_gaps(self[: self.block_rows]))
+        return sum(map(count_gaps, self.blocks()), np.zeros(self.shape[1], int))
 
-def read_frame(frame: "pd.DataFrame | dask.dataframe.DataFrame", request: Request) -> Contents:
-    if isinstance(frame, pd.DataFrame):
-        with reading(request.location, "a table"):
-            return read_held(_to_arrow(frame), request, "DataFrame")
-    sizes = frame.map_partitions(len).compute()
-    parts = [_Partition(frame.partitions[i], size) for i, size in enumerate(sizes) if size]
-    check_shape(request.location, (sum(sizes),))
-    return read_parts(parts, request, "Dask DataFrame", shared=False)
 
+def to_cells(table: pa.Table, reader: CellReader) -> np.ndarray:
+    def plain(column: pa.ChunkedArray, kind: str) -> np.ndarray | pa.Array:
+        if kind == UNUSED:
+            return pa.nulls(len(column))
+        if kind == NUMBER and _is_numeric(column.type):
+            return column.cast(pa.float64(), safe=False).to_numpy()
+        return column.cast(pa.large_string()).combine_chunks()
 
-def _to_arrow(frame: pd.DataFrame, preserve_index: bool | None = None) -> pa.Table:
-    frame = frame.rename(columns=str)
-    if frame.index.nlevels > 1 or frame.index.dtype == object:
-        names = [name for name in frame.index.names if name is not None]
-        index = frame.index.to_flat_index().map(
-            lambda key: as_text(str(key) if isinstance(key, tuple) else key)
-        )
-        frame = frame.set_axis(index.rename(names[0] if len(names) == 1 else None))
-    if frame.index.name in frame.columns:
-        frame = frame.rename_axis(None)
-    sparse = {
-        name: kind.subtype
-        for name, kind in frame.dtypes.items()
-        if isinstance(kind, pd.SparseDtype)
-    }
-    return pa.Table.from_pandas(
-        frame.astype(sparse) if sparse else frame, preserve_index=preserve_index
-    )
+    with reading(reader.place, "a table"):
+        columns = list(map(plain, table.columns, reader.kinds))
+    return reader.read(columns)
 
 
 def read_held(
@@ -129,9 +128,7 @@ def read_held(
 ) -> Contents:
     """Read a table that is in memory."""
     check_shape(request.location, arrow.shape)
-    contents = read_parts([_HeldPart(arrow, len(arrow))], request, format_name, declared_label)
-    contents.data = contents.data[:]
-    return contents
+    return read_parts([_HeldPart(arrow, len(arrow))], request, format_name, declared_label)
 
 
 def read_parts(
@@ -157,12 +154,18 @@ def read_parts(
     if samples_are_columns(table, request):
         return _read_transposed(read_columns(parts, [*index[:1], *names]), request, format_name)
     roles = choose_roles(table, request)
-    data = _PartRows(parts, head.select(roles.features), request.location)
-    data.shared = shared
+    reader = cell_reader(table, roles, request)
+    rows = _PartRows(parts, head.select(list(roles.features)), request.location, reader)
+    rows.shared = shared
+    data = rows[:] if isinstance(parts[0], _HeldPart) else rows
+    if set(roles.features) & set(table.vectors):
+        gaps = np.zeros(0, int)
+    else:
+        gaps = rows.gaps() if data is rows else count_gaps(data)
     wanted = [*(names[column] for column in roles.described_by), *index[:1]]
     whole = read_columns(parts, wanted) if wanted else {}
     columns = {column: whole[names[column]] for column in roles.described_by}
-    contents = described(table, roles, format_name, data, columns)
+    contents = described(table, roles, request, format_name, data, columns, gaps)
     if roles.label is not None:
         contents.labels, contents.labeled = _labels(columns[roles.label])
     # An index names the samples better than a column that merely never repeats, unless it is the
@@ -220,6 +223,7 @@ def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
     kinds = list(enumerate(head.schema.types))
     table.vectors = [c for c, kind in kinds if _is_list(kind) and _is_numeric(kind.value_type)]
     table.categories = [c for c, kind in kinds if pa.types.is_dictionary(kind)]
+    table.unusable = [c for c, kind in kinds if not (_is_numeric(kind) or _is_spelt(kind))]
     if not is_whole_table:  # A column of numbers may begin with a long gap.
         table.is_numeric = np.array([_is_numeric(kind) for _, kind in kinds], bool)
     return table
@@ -227,6 +231,10 @@ def preview_arrow(head: pa.Table, place: str, is_whole_table: bool) -> Preview:
 
 def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in _NUMERIC)
+
+
+def _is_spelt(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _SPELT)
 
 
 def _is_list(kind: pa.DataType) -> bool:
