@@ -32,7 +32,7 @@ def test_a_table_streams_into_a_store_that_plain_xarray_opens(options, shape):
 
 
 @pytest.mark.parametrize(
-    ("last_line", "message"), [("z,1,2", "line 102"), ("z,1,,3,4,x", "'z' and the columns 'b'")]
+    ("last_line", "message"), [("z,1,2", "line 102"), ("z,1,inf,3,4,x", "'z' and the columns 'b'")]
 )
 def test_a_late_fault_leaves_no_output_and_keeps_the_old_one(tmp_path, capsys, last_line, message):
     (tmp_path / "bad.csv").write_text(FRAME.to_csv() + last_line, encoding="utf-8")

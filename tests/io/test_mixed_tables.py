@@ -5,11 +5,11 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
-from opening import ids, labels, opened, refusal, values
 
 from distsparse import convert
 from distsparse.io.samples import invalid_rows, refuse_invalid
 from distsparse.samples import cells, rows
+from tests.io.opening import ids, labels, opened, refusal, values
 
 NOTES = ["the parcel has not come yet", "why was my card charged twice", "I would like it back now"]
 DAY = 86_400

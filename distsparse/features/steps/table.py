@@ -89,6 +89,9 @@ class Table(Step):
     def _columns(self, *kinds: str) -> list[int]:
         return [column for column, kind in enumerate(self.kinds) if kind in kinds]
 
+    def _are_dates(self) -> list[bool]:
+        return [kind == cells.DATE for kind in self.kinds if kind in (cells.NUMBER, cells.DATE)]
+
     def _measured(self, block: np.ndarray) -> np.ndarray:
         """The numbers and dates, with NaN where they are missing."""
         return block[:, self._columns(cells.NUMBER, cells.DATE)].astype(np.float64)
@@ -103,8 +106,7 @@ class Table(Step):
         is_mixed = bool(self._columns(cells.DATE, cells.CATEGORY, cells.TEXT))
         unit = np.where(is_mixed & (least < greatest), spread.clip(min=1 / _HUGE), 1)
         # Queries are often later than all the training data. They count as its last day.
-        is_date = [self.kinds[c] == cells.DATE for c in self._columns(cells.NUMBER, cells.DATE)]
-        bounds = np.where(is_date, [least, greatest], [[-_HUGE], [_HUGE]])
+        bounds = np.where(self._are_dates(), [least, greatest], [[-_HUGE], [_HUGE]])
         return np.array([median, median * is_mixed, unit, *bounds])
 
     def _plain(self, block: np.ndarray) -> np.ndarray:
@@ -121,6 +123,9 @@ class Table(Step):
         used = block[:, self._columns(cells.NUMBER, cells.DATE, cells.CATEGORY)]
         dates = block[:, self._columns(cells.DATE)].astype(np.float64)
         turns = (dates[:, :, None] % _CYCLES / _CYCLES).reshape(len(block), 3 * dates.shape[1])
+        # A cycle that the training dates hardly went through would only stand in for a trend.
+        spans = np.diff(self.scales[3:, self._are_dates()], axis=0).T
+        turns[:, (spans < 1.5 * _CYCLES).ravel()] = np.nan
         waves = [np.nan_to_num(wave(2 * np.pi * turns)) for wave in (np.cos, np.sin)]
         return np.hstack([cells.is_missing(used) | (used != used), *waves])
 

@@ -7,7 +7,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Layout, Request
 from distsparse.io.labels import find_named
-from distsparse.io.names import counted, listed, names_remarks, names_split, quoted
+from distsparse.io.names import counted, folded, listed, names_remarks, names_split, quoted
 from distsparse.io.shaping import find_columns
 from distsparse.io.tables.columns import OpenColumns
 from distsparse.io.tables.kinds import MEASUREMENTS, filled_cells, with_date_order
@@ -80,7 +80,7 @@ def own_columns(columns: OpenColumns) -> dict[int, str]:
         texts = filled_cells(table, column)
         if names_remarks(table.name(column)) and 2 * len(texts) < table.height:
             return False
-        is_constant = len(set(texts)) == 1 and len(texts) == table.height > 1
+        is_constant = len(set(map(folded, texts))) == 1 and len(texts) == table.height > 1
         return not (names_split(table.name(column)) or (is_constant and table.is_whole_table))
 
     others = {c: kind for c, kind in kinds.items() if kind in (DATE, CATEGORY, TEXT)}
