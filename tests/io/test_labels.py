@@ -64,6 +64,11 @@ def test_a_formulas_error_is_neither_a_class_nor_silently_no_label(tmp_path):
 def test_rows_left_out_of_training_are_mentioned(caplog):
     caplog.set_level("INFO", "distsparse")
     frame = pd.DataFrame({"a": [0.5, np.nan, 1.5, 2.5], "label": ["x", "x", None, "y"]})
-    assert usable(opened(frame, on_invalid="skip"), ReadOptions(on_invalid="skip")).tolist() == [1, 0, 0, 1]
+    assert usable(opened(frame, on_invalid="skip"), ReadOptions(on_invalid="skip")).tolist() == [
+        1,
+        0,
+        0,
+        1,
+    ]
     assert "1 unlabelled, which are left out of training" in caplog.text
     assert "infinite values: 1 sample of the given DataFrame ('1')" in caplog.text

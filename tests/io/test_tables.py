@@ -352,7 +352,8 @@ def test_a_quoted_cell_may_span_lines_with_commas(save, monkeypatch, chunk_bytes
     letter = "Dear Ann,\n" + 'one, two, "three", four, five, six, seven\n' * 2
     table = [[*row, "notes" if row is CLEAN[0] else letter] for row in CLEAN]
     table[-2][-1] = letter * 50
-    assert_clean(opened(save(table)))
+    assert_clean(opened(save(table), ignore_columns="notes"))
+    assert values(opened(save(table), text_columns="notes"))[0, -1] == letter.strip()
 
 
 @pytest.mark.parametrize("remark", ["1; 2; 3; 4; 5; 6; 7; 8; 9", "a 1 2 3 4 5 6 7 8 9 b"])
@@ -440,4 +441,6 @@ def test_one_of_several_one_hot_columns_is_not_guessed_to_be_the_labels(save):
 @pytest.mark.parametrize("spelling", ["0{}.03.2024", "2024-03-0{}", "3/{}/2024 9:30"])
 def test_dates_are_neither_labels_nor_numbers_with_units(save, spelling):
     rows = [[*row[:-1], spelling.format(1 + i % 3), row[-1]] for i, row in enumerate(CLEAN[1:])]
-    assert_clean(opened(save([[*CLEAN[0][:-1], "seen", "drink"], *rows])))
+    dataset = opened(save([[*CLEAN[0][:-1], "seen", "drink"], *rows]), date_order="month-first")
+    assert dataset.attrs["label_column"] == "drink"
+    assert str(values(dataset)[1, -1]).startswith("2024-03-02")

@@ -61,12 +61,12 @@ def test_a_declared_column_of_numbers_may_begin_with_a_long_gap(tmp_path, monkey
     assert values(opened(tmp_path / "a.pq"))[-1].tolist() == [*X[-1], 1.5]
 
 
-def test_categories_are_labels_or_text_whatever_they_look_like():
+def test_categories_are_categories_whatever_they_look_like():
     bands = pd.Categorical(["<100", ">=100"] * 15)
     frame = FRAME.assign(band=bands, code=pd.Categorical([1, 5, 7] * 10)).astype(
         {"label": "category"}
     )
-    assert_clean(opened(frame))
+    assert opened(frame).attrs["column_kinds"] == ["number"] * 3 + ["category"] * 2
     assert labels(opened(frame.drop(columns="label"), label_column="code")) == [1, 5, 7] * 10
 
 
@@ -110,7 +110,8 @@ def test_arff_is_read_as_it_declares(tmp_path):
     rows += ["'>=100',?,?,?,?,1,'a, b'", "<100,4,?,?,?,0,?"]
     (tmp_path / "a.arff").write_text(ARFF + "\n".join(rows), encoding="utf-8")
     dataset = opened(tmp_path / "a.arff")
-    np.testing.assert_array_equal(values(dataset), [[1.5, 0], [2, 1], [np.nan, 1], [4, 0]])
+    assert values(dataset)[:, [1, 3]].tolist() == [[1.5, 0], [2, 1], [None, 1], [4, 0]]
+    assert dataset.attrs["column_kinds"] == ["category", "number", "date", "number"]
     assert labels(dataset) == ["plain", "thé vert", "a, b", None]
 
 

@@ -59,7 +59,7 @@ def test_next_year_a_new_town_and_labels_with_a_full_stop_are_answered_and_score
     queries.loc[:19, "town"] = "Lima"
     cube = distsparse.classify(table(), queries, tmp_path / "out.zarr")
     assert cube.attrs["summary"]["scored"] == 40
-    assert (cube["status"] == 0).all()
+    assert (cube["status"] == 1).all()
     assert_array_equal(cube["label"][20:], table(40).label[20:].to_numpy(str))
     assert cube["confidence"][20:].min() > 0.8 > cube["confidence"][:20].median().compute()
 
