@@ -27,7 +27,13 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
-def export(cube: locations.Location, output: locations.Location, *, overwrite: bool = False) -> int:
+def export(
+    cube: locations.Location,
+    output: locations.Location,
+    *,
+    copy_of: locations.Location | None = None,
+    overwrite: bool = False,
+) -> int:
     """Write a finished cube as a table.
 
     There is one row per sample, in input order, with `sample` and `label` first. An experiment
@@ -38,7 +44,10 @@ def export(cube: locations.Location, output: locations.Location, *, overwrite: b
     cube
         The output of a finished job: a path or URL.
     output
-        The file to write, whose name ends in .csv, .tsv or .parquet.
+        The file to write, whose name ends in .csv, .tsv or .parquet. With .h5ad it is a copy of the
+        job's AnnData input, with the answers in `obs`.
+    copy_of
+        For .h5ad, which of a clustering's inputs to copy, if several have samples without labels.
     overwrite
         Whether to replace a file that is not an unedited earlier export.
 
@@ -57,9 +66,17 @@ def export(cube: locations.Location, output: locations.Location, *, overwrite: b
     75
     """
     suffix = PurePosixPath(locations.absolute(output)).suffix.lower()
-    if suffix not in (*_DELIMITERS, ".parquet"):
-        raise InputError(f"Cannot export to {output}: the name must end in .csv, .tsv or .parquet.")
+    if suffix not in (*_DELIMITERS, ".parquet", ".h5ad"):
+        raise InputError(
+            f"Cannot export to {output}: the name must end in .csv, .tsv, .parquet or .h5ad."
+        )
     dataset = cubes.open_cube(cube)
+    if suffix == ".h5ad":
+        from distsparse.io.cell_export import export_cells
+
+        return export_cells(dataset, output, copy_of, overwrite)
+    if copy_of is not None:
+        raise InputError("`copy_of` is for an .h5ad. A table has the samples of every input.")
     is_experiment = dataset.attrs[groups.KIND] == "experiment"
     slabs = iter([_experiment_table(dataset)]) if is_experiment else _sample_slabs(dataset)
     inputs = cubes.input_locations(dataset)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,17 @@ from distsparse.io.contents import Contents, Request
 from distsparse.io.datasets import as_dataset
 from distsparse.io.files import open_file
 from distsparse.io.formats import edge_lists
+from distsparse.io.formats.cells.anndata import is_anndata
+from distsparse.io.formats.cells.neighbors import neighbor_edges
 from distsparse.io.formats.edge_lists import EdgePart, Edges, VertexIndex, is_graph
 from distsparse.io.labels import as_texts
 from distsparse.io.names import counted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.io.samples import ids_of
 from distsparse.stores import locations
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 __all__ = ["GivenGraph", "is_graph", "open_graph", "open_vertices"]
 
@@ -80,16 +85,20 @@ class GivenGraph:
 
 
 def open_graph(
-    source: locations.Location | np.ndarray | sparse.sparray,
+    source: "locations.Location | np.ndarray | sparse.sparray | AnnData",
     dataset: xr.Dataset,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> GivenGraph:
-    """The graph on the samples of `dataset` that a file, a folder of parts or a matrix gives."""
+    """The samples' graph, from a file, a folder of parts, a matrix or an AnnData's neighbours."""
     ids = ids_of(dataset)
     if not isinstance(source, str | os.PathLike):
         place = "The given graph"
+        if is_anndata(source):
+            return _placed(neighbor_edges(source, ids, place), [], ids, place)
         return _placed(edge_lists.matrix_edges(source, place), [], ids, place)
     place = locations.absolute(source)
+    if is_anndata(place):
+        return _placed(neighbor_edges(place, ids, place), [], ids, place)
     first, *rest = edge_lists.edge_parts(place)
     edges = first.read_names()
     is_numbered = ids.dtype.kind in "iu" and ids[0] in (0, 1) and (np.diff(ids) == 1).all()

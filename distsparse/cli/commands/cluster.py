@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter, validators
 
 from distsparse.cli.flags import FLAG_NAMES
-from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions
+from distsparse.cli.options import DEFAULT_RUN, Count, Output, RunOptions, encoder_setting
 from distsparse.errors import InputError
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 
@@ -30,6 +30,8 @@ class ModelOptions:
         auto weighs several views of the features by the labels; gaussian is the paper's graph.
     companions
         Whether simple models may vote beside the graph, by their held-out record.
+    encoder
+        The pretrained model for text and photos: auto, none, a name on the hub, or a folder.
     neighbors
         The neighbours of each sample; 20, or 10 in the paper's graph.
     reduction
@@ -59,6 +61,7 @@ class ModelOptions:
     trust_labels: bool = False
     affinity: Literal["auto", "gaussian"] = "auto"
     companions: Literal["auto", "none"] = "auto"
+    encoder: str | None = None
     neighbors: Count = None
     reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
     components: Count = None
@@ -75,6 +78,7 @@ class ModelOptions:
         """The parameters that were given, as `FrameletClustering` takes them."""
         given = asdict(self) | {"class_sizes": self.class_sizes and _sizes(self.class_sizes)}
         settings = {_KEYWORDS.get(name, name): v for name, v in given.items() if v is not None}
+        settings |= encoder_setting(self.encoder)
         return settings | ({"companions": None} if self.companions == "none" else {})
 
 
@@ -84,7 +88,7 @@ _DEFAULT_MODEL = ModelOptions()
 def cluster(
     data: str,
     /,
-    *,
+    *more: str,
     output: Output,
     graph: str | None = None,
     partitions: Count = None,
@@ -99,11 +103,13 @@ def cluster(
     ----------
     data
         Samples of which some have labels, or a graph whose labels are given by --labels.
+    more
+        Further inputs, with or without labels, to take as one set with the first.
     output
         Where to write the result: a zarr store, at a path or URL.
     graph
-        The samples' graph, in place of one built from their features: a matrix, an edge list, or
-        a folder of edge lists.
+        The samples' graph, in place of one built from their features: a matrix, an edge list, a
+        folder of edge lists, or an AnnData with neighbours.
     partitions
         The number of parts to cut the graph into. By default it follows size and memory.
     suggest
@@ -115,7 +121,7 @@ def cluster(
     from distsparse.stores.groups import open_store
 
     job = ClusterJob(
-        data=locate(data),
+        data=[locate(each) for each in (data, *more)],
         graph=graph and locate(graph),
         output=output,
         options=reading,

@@ -3,7 +3,9 @@
 from distsparse.cli.options import Output
 
 
-def export(cube: str, /, *, output: Output, overwrite: bool = False) -> None:
+def export(
+    cube: str, /, *, output: Output, copy_of: str | None = None, overwrite: bool = False
+) -> None:
     """Write a result as a table with one row per sample, in input order.
 
     Parameters
@@ -11,11 +13,15 @@ def export(cube: str, /, *, output: Output, overwrite: bool = False) -> None:
     cube
         The output of a finished job.
     output
-        The table to write: .csv, .tsv or .parquet.
+        The table to write: .csv, .tsv or .parquet. An .h5ad is a copy of the job's AnnData input,
+        with the answers in obs.
+    copy_of
+        For an .h5ad, which of a clustering's several inputs to copy.
     overwrite
         Replace a file that is not an unedited earlier export.
     """
     from distsparse.io.export import export
     from distsparse.io.names import counted
 
-    print(f"Wrote {counted(export(cube, output, overwrite=overwrite), 'row')} to {output}")
+    n_rows = export(cube, output, copy_of=copy_of, overwrite=overwrite)
+    print(f"Wrote {counted(n_rows, 'row')} to {output}")

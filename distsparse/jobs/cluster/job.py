@@ -17,14 +17,15 @@ from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
 from distsparse.features.views import WIDEST
 from distsparse.graph.weights import neighbor_count
+from distsparse.io.job_inputs import data_roles
 from distsparse.io.labels import as_text
 from distsparse.io.options import split_keywords
 from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
-from distsparse.jobs.cluster.building import from_edges, from_features
-from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource
+from distsparse.jobs.cluster.building import features_builder, from_edges
+from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource, Sources
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
-from distsparse.jobs.cluster.storage import Folder, SavedRows, save_arrays
+from distsparse.jobs.cluster.storage import Folder
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source, locate
@@ -35,6 +36,7 @@ from distsparse.labelling.settings import Settings, for_classes, settings_from
 from distsparse.samples.duplicates import InvalidSample
 from distsparse.samples.partition import Partition, run_partitioned
 from distsparse.stores import cubes, locations
+from distsparse.stores.blocks import save_arrays
 from distsparse.stores.outages import patience
 from distsparse.stores.summary import summarise_samples
 
@@ -46,11 +48,11 @@ logger = logging.getLogger(__name__)
 _CHUNK_SCORES = 1 << 20
 _MOST_PARTITIONS = 1024
 _CORE_SECONDS_PER_ENTRY = 5e-6
-_OF_FEATURES = ("affinity", "n_neighbors", "reduction", "n_components")
+_OF_FEATURES = ("affinity", "n_neighbors", "reduction", "n_components", "encoder")
 
 
 def cluster(
-    data: Source,
+    data: Sources,
     output: locations.Location,
     *,
     graph: GraphSource | None = None,
@@ -68,11 +70,13 @@ def cluster(
     ----------
     data
         Samples of which some have labels, or a graph file whose labels are in the file `labels`.
+        A list of inputs is one set: columns are matched by name, and counts by their common genes.
     output
         A path or URL.
     graph
-        The samples' graph, in place of one built from their features: a sparse adjacency, or the
-        location of a matrix or an edge list, which may be a folder of parts.
+        The samples' graph, in place of one built from their features: a sparse adjacency, an
+        AnnData with neighbours, or the location of either or of an edge list, which may be a folder
+        of parts.
     partitions
         The number of parts to cut the graph into. By default it follows size and memory.
     suggest
@@ -87,7 +91,8 @@ def cluster(
     Returns
     -------
     cube
-        Each sample's `label`, `confidence`, `score`, `status`, `suspicion` and `suspect`.
+        Each sample's `label`, `confidence`, `score`, `status`, `suspicion` and `suspect`, and of
+        several inputs, its `input`.
 
     Examples
     --------
@@ -100,7 +105,7 @@ def cluster(
     """
     reading, settings = split_keywords(options)
     job = ClusterJob(
-        data=locate(data),
+        data=list(map(locate, _listed(data))),
         graph=None if graph is None else locate(graph),
         output=locations.absolute(output),
         options=reading,
@@ -117,7 +122,7 @@ class ClusterJob(Job):
     """The arguments of `cluster`. `settings` are the estimator's parameters."""
 
     kind = "clustering"
-    data: Source
+    data: Sources
     graph: GraphSource | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
     partitions: int | None = None
@@ -136,7 +141,9 @@ class ClusterJob(Job):
         object.__setattr__(self, "settings", {name: getattr(settings, name) for name in names})
 
     def inputs(self) -> dict[str, Source]:
-        return {"data": self.data} | ({} if self.graph is None else {"graph": self.graph})
+        sources = _listed(self.data)
+        named = dict(zip(data_roles(len(sources)), sources, strict=True))
+        return named | ({} if self.graph is None else {"graph": self.graph})
 
     def parameters(self) -> dict[str, Any]:
         settings = {name: value for name, value in self.settings.items() if name != "n_jobs"}
@@ -182,7 +189,7 @@ class ClusterJob(Job):
 
     @cached_property
     def _input(self) -> ClusterInput:
-        return ClusterInput(self.data, self.graph, self.options)
+        return ClusterInput(_listed(self.data), self.graph, self.options)
 
     @cached_property
     def _size(self) -> GraphSize:
@@ -206,6 +213,7 @@ class ClusterJob(Job):
             coordinates={"class": classes},
             chunks={"sample": min(dataset.sizes["sample"], 100_000, _CHUNK_SCORES // len(classes))},
             id_dtype=ids_of(dataset.isel(sample=slice(1))).dtype,
+            optional=["input"] if "input" in dataset else [],
         )
 
     def _saved_graph(self, run: Run) -> Built[Folder] | None:
@@ -227,8 +235,9 @@ class ClusterJob(Job):
         given = np.full(dataset.sizes["sample"], -1)
         given[labels.vertex] = labels.class_index
         for region in cube.regions():
-            ids = ids_of(dataset.isel(region))
-            cube.write(region, sample=ids, given_label=cube.labels(given[region["sample"]]))
+            part, known = dataset.isel(region), cube.labels(given[region["sample"]])
+            origin = {"input": part["input"].to_numpy()} if "input" in part else {}
+            cube.write(region, sample=ids_of(part), given_label=known, **origin)
 
         n_partitions = self.partitions or choose_partitions(self._size, run.workers())
         shares = np.arange(n_partitions + 1) * dataset.sizes["sample"] // n_partitions
@@ -243,13 +252,11 @@ class ClusterJob(Job):
         return built
 
     def _builder(self, run: Run) -> Callable[[Partition], Built[Folder]]:
-        settings, where = self._settings(), (run.work, run.link)
-        if self._input.graph:
-            return partial(from_edges, self._input.graph.shared(run.work), settings.seed, *where)
-        rows = rows_source(self._input.dataset)
-        if run.client and not rows.shared:
-            rows = SavedRows(rows, f"{run.work}/samples")
-        return partial(from_features, rows, self.options.on_invalid == "skip", settings, *where)
+        settings = self._settings()
+        if graph := self._input.graph:
+            return partial(from_edges, graph.shared(run.work), settings.seed, run.work, run.link)
+        rows, skips_invalid = rows_source(self._input.dataset), self.options.on_invalid == "skip"
+        return features_builder(run, rows, self._input.labels, skips_invalid, settings)
 
     def _on_partitions(
         self,
@@ -275,6 +282,13 @@ class ClusterJob(Job):
         from distsparse.jobs.dask.teams import run_team
 
         return run_team(run, name, program, bounds, self._size.n_bytes(len(bounds) - 1), saved)
+
+
+def _listed(data: Sources) -> list[Source]:
+    sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
+    if not sources:
+        raise InputError("The list of inputs is empty.")
+    return sources
 
 
 def _in_one_process(

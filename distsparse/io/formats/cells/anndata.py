@@ -1,14 +1,20 @@
 """AnnData as .h5ad, as zarr or in memory. Its table `obs` holds the labels."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from operator import getitem
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import zarr
 
 from distsparse.errors import InputError
+from distsparse.io import formats
 from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, Data, Request
+from distsparse.io.files import reading
 from distsparse.io.formats.containers import (
     Group,
     Opener,
@@ -20,6 +26,7 @@ from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_sparse_shape, check_unpacked
 from distsparse.io.names import listed, quoted
 from distsparse.samples.rows import ArrayRows, Rows, read_csr_rows
+from distsparse.stores import groups, locations
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,6 +34,41 @@ if TYPE_CHECKING:
 SPARSE_PARTS = ("data", "indices", "indptr")
 
 _Column = tuple[np.ndarray, np.ndarray]  # Values, and a mask of those that are not missing.
+_GetArray = Callable[[Group, str], Group]
+
+
+def is_anndata(source: object) -> bool:
+    """Whether `source` is an AnnData object, or the location of one."""
+    if not isinstance(source, str | os.PathLike):
+        return hasattr(source, "obs") and hasattr(source, "var_names")
+    if (name := formats.format_of(location := locations.absolute(source))) != "zarr":
+        return name == "AnnData"
+    with open_anndata(location) as (root, _):
+        return isinstance(root, zarr.Group) and "obs" in root and "var" in root
+
+
+@contextmanager
+def open_anndata(location: str) -> Iterator[tuple[Group, _GetArray]]:
+    """The root of a file or a zarr store, and the way to get its arrays."""
+    if formats.format_of(location) == "zarr":
+        with reading(location, "zarr"):
+            yield zarr.open(groups.zarr_store(location), mode="r"), getitem
+        return
+    from distsparse.io.formats.hdf5 import open_hdf5, stored_array
+
+    with open_hdf5(location) as root:
+        yield root, partial(stored_array, place=location)
+
+
+def sparse_parts(
+    matrix: Group, get_array: _GetArray, place: str
+) -> tuple[list[Group], tuple[int, ...]]:
+    """The arrays of a stored sparse matrix, and its shape."""
+    shape = tuple(map(int, matrix.attrs["shape"]))
+    parts = [get_array(matrix, part) for part in SPARSE_PARTS]
+    check_shape(place, shape)
+    check_sparse_shape(place, shape, parts[0].size)
+    return parts, shape
 
 
 def read_h5ad(request: Request) -> Contents:
@@ -43,7 +85,7 @@ def read_h5ad(request: Request) -> Contents:
 
 def read_stored(
     open_root: Opener,
-    get_array: Callable[[Group, str], Group],
+    get_array: _GetArray,
     dense_rows: Callable[[Group], Rows],
     request: Request,
 ) -> Contents:
@@ -55,25 +97,23 @@ def read_stored(
         keys = [key for key in ("X", "raw/X") if key in root]
         keys += [f"{g}/{name}" for g in ("layers", "obsm") if g in root for name in root[g]]
         matrix = root[key := _matrix_key(keys, request)]
-        obs, names = _StoredFrame(root["obs"], get_array, place), None
+        obs, names = StoredFrame(root["obs"], get_array, place), None
         data: Data
         if hasattr(matrix, "dtype"):
             data = dense_rows(get_array(root, key))
         elif "_index" in matrix.attrs:
-            frame = _StoredFrame(matrix, get_array, place)
+            frame = StoredFrame(matrix, get_array, place)
             data, names = _frame_values({n: frame.series(n) for n in frame.names}, key, place)
         else:
-            n_rows, n_columns = shape = tuple(map(int, matrix.attrs["shape"]))
-            parts = [get_array(matrix, part) for part in SPARSE_PARTS]
-            check_shape(place, shape)
-            check_sparse_shape(place, shape, parts[0].size)
+            parts, shape = sparse_parts(matrix, get_array, place)
+            n_rows, n_columns = shape
             if matrix.attrs["encoding-type"] == "csr_matrix":
                 data = SparseRows(open_root, [f"{key}/{part}" for part in SPARSE_PARTS], shape)
             else:  # Stored gene by gene, no cell is whole until all are read.
                 check_unpacked(place, (2, *parts[0].shape), np.float64)
                 data = samples_first(read_csr_rows(parts, 0, n_columns, n_rows), samples_last=True)
         if not key.startswith("obsm/"):
-            names = _StoredFrame(
+            names = StoredFrame(
                 root["raw/var" if key == "raw/X" else "var"], get_array, place
             ).index()
         return _with_cells(data, key, names, obs, request)
@@ -125,7 +165,7 @@ def _with_cells(
     data: Data,
     key: str,
     names: np.ndarray | None,
-    obs: "_StoredFrame | _HeldFrame",
+    obs: "StoredFrame | _HeldFrame",
     request: Request,
 ) -> Contents:
     contents = Contents("AnnData", data, feature_names=names, heeded=OPTIONS_FOR_ARRAYS)
@@ -159,8 +199,8 @@ class _HeldFrame:
         return self._frame[name].astype(object).to_numpy(), self._frame[name].notna().to_numpy()
 
 
-class _StoredFrame:
-    def __init__(self, group: Group, get_array: Callable[[Group, str], Group], place: str) -> None:
+class StoredFrame:
+    def __init__(self, group: Group, get_array: _GetArray, place: str) -> None:
         self._group, self._get_array, self._place = group, get_array, place
         stored = sorted(set(group) - {group.attrs["_index"], "__categories"})
         self.names = [str(name) for name in group.attrs.get("column-order", stored)]
