@@ -26,8 +26,8 @@ def test_csv_keeps_ids_order_and_labels_and_adds_every_variable(cube, tmp_path):
     assert main(["export", str(cube), "-o", str(tmp_path / "out.csv")]) == 0
     table = pd.read_csv(tmp_path / "out.csv", dtype={"sample": str, "label": str}, na_filter=False)
     assert list(table) == [
-        *("sample", "label", "given_label", "confidence", "suspicion", "suspect", "status"),
-        *("score_-1", "score_1"),
+        *("sample", "label", "given_label", "confidence", "runner_up", "novelty", "suspicion"),
+        *("suspect", "status", "score_-1", "score_1"),
     ]
     assert table["sample"].tolist() == ["z", "007", "a,b", "é", 'q"', "m", "b"]
     assert table["label"].tolist() == ["-1", "1", "1", "", "-1", "1", "1"]

@@ -66,13 +66,19 @@ def test_counts_join_on_their_common_genes_dense_or_sparse():
 )
 def test_a_file_of_labels_may_be_for_one_input_or_for_all(tmp_path, text, expected):
     (tmp_path / "labels.csv").write_text(text)
-    assert labels(together("old.csv", "new.csv", labels="labels.csv")) == expected
+    assert (
+        labels(together("old.csv", "new.csv", labels="labels.csv", label_column="pet")) == expected
+    )
 
 
 @pytest.mark.parametrize(
     ("sources", "options", "message"),
     [
-        (["old.csv", "new.csv"], {"labels": "both.csv"}, "several inputs share: 'c'.*'old.csv:c'"),
+        (
+            ["old.csv", "new.csv"],
+            {"labels": "both.csv", "label_column": "pet"},
+            "several inputs share: 'c'.*'old.csv:c'",
+        ),
         (["old.csv", "new.csv"], {"label_column": "pat"}, "no column 'pat'"),
         (["old.csv", "./old.csv"], {}, "given twice"),
         (["old.csv", "gone.csv"], {}, "gone.csv does not exist"),
