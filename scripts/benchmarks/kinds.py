@@ -73,7 +73,7 @@ def small():
 
 
 def emptied():
-    """A tenth of the cells emptied. The baselines get them one-hot coded and filled with medians."""
+    """A tenth of the cells emptied. The baselines get one-hot codes, and medians in the gaps."""
     rows = []
     for path in sorted((DATA / "tables").glob("*.csv")):
         cells, typed = raw(path), pd.read_csv(path).drop(columns="label")

@@ -71,7 +71,8 @@ def own_columns(columns: OpenColumns) -> dict[int, str]:
         raise InputError(
             f"{table.place}, column {table.title(column)}, holds values such as "
             f"{quoted(example)}, which are not plain numbers. Remove their units, give "
-            "`decimal` if that is the cause, or leave the column out with `ignore_columns`."
+            "`decimal` if that is the cause, or leave the column out with `ignore_columns`. If "
+            "they are codes, name it in `category_columns`."
         )
     if takes_only_numbers(request):
         return dict.fromkeys(columns.numeric_columns(), NUMBER)

@@ -47,8 +47,8 @@ def kind_of(table: Preview, column: int) -> str:
     repeats = 2 * n_distinct <= len(texts)
     are_few = repeats and n_distinct <= _FEW
     numbers, is_text = to_numbers(texts, table.decimal)
-    if 2 * is_text.sum() <= len(texts):
-        words = [text for text, is_word in zip(texts, is_text, strict=True) if is_word]
+    words = [text for text, is_word in zip(texts, is_text, strict=True) if is_word]
+    if 2 * len(words) <= len(texts):
         are_codes = len(set(words)) > _FEW / 2 and not (numbers % 1 > 0).any()
         are_codes = are_codes and not _are_measurements(words)
         if len(words) <= max(1, _TYPOS * len(texts)) or not (are_few or are_codes):
@@ -58,7 +58,7 @@ def kind_of(table: Preview, column: int) -> str:
         return DATE
     if not are_few and _is_prose(seen, names_text(table.name(column))):
         return TEXT
-    if not are_few and _are_measurements(seen):
+    if not are_few and _are_measurements(words):
         return MEASUREMENTS
     return CATEGORY if repeats or n_distinct < min(len(texts), _FEW / 2) else CODES
 
