@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 from distsparse import InputError, ReadOptions
 from distsparse.io.joining import open_together
@@ -90,3 +91,12 @@ def test_refusals(tmp_path, sources, options, message):
     (tmp_path / "both.csv").write_text("id,label\na,x\nc,x\nd,y\n")
     with pytest.raises(InputError, match=message):
         together(*sources, **options)
+
+
+def test_a_folder_of_classes_joins_one_of_loose_images(tmp_path):
+    for level, name in enumerate(["new/0.png", "old/cat/0.png", "old/dog/0.png"]):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.new("L", (5, 4), level).save(name)
+    dataset = together("new", "old")
+    assert labels(dataset) == [None, "cat", "dog"]
+    assert values(dataset)[:, 0, 0].tolist() == [0, 1, 2]

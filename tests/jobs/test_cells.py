@@ -118,3 +118,9 @@ def test_cluster_takes_its_inputs_own_neighbours():
     write_cells(Path("cells.h5ad"), cells)
     assert main(["cluster", "cells.h5ad", "--graph", "cells.h5ad", "-o", "out.zarr"]) == 0
     assert_array_equal(open_cube("out.zarr")["label"], TYPES)
+
+
+@pytest.mark.parametrize("new", ["new.zarr", made_cells(1, depth=30, labelled=False)])
+def test_workers_take_their_shares_of_several_inputs(client, new):
+    cube = cluster(["old.h5ad", new], "out.zarr", client=client, partitions=2)
+    assert_array_equal(cube["label"], np.tile(TYPES, 2))
