@@ -15,6 +15,7 @@ from scipy.special import expit, logit, softmax
 # a gentle slope from a rare flip, so some 5% of flips are expected until they show otherwise.
 _PRIOR_MEANS = np.array([0.35, -2.3])
 _PRIOR_DEVIATIONS = np.array([0.55, 1.2])
+_OVERWHELMING = 2.0  # The odds of a flip, from which a label is overruled.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Flips:
         right = softmax(self.sharpness * logits, axis=1)[np.arange(len(classes)), classes]
         return (1 - self.rate) * right + 1e-300, self.rate * (1 - right) / (logits.shape[1] - 1)
 
+    @property
+    def surprise(self) -> float:
+        """Minus the logarithm of the prior, up to a constant."""
+        parameters = np.array([np.log(self.sharpness), logit(2 * self.rate)])
+        return float(np.square((parameters - _PRIOR_MEANS) / _PRIOR_DEVIATIONS).sum() / 2)
+
     def log_likelihood(self, logits: np.ndarray, classes: np.ndarray) -> float:
         return float(np.log(np.add(*self.chances(logits, classes))).sum())
 
@@ -40,8 +47,7 @@ def fit_flips(held_out: np.ndarray, classes: np.ndarray) -> Flips:
         return Flips(float(np.exp(parameters[0])), float(expit(parameters[1]) / 2))
 
     def cost(parameters: np.ndarray) -> float:
-        surprise = (parameters - _PRIOR_MEANS) / _PRIOR_DEVIATIONS
-        return surprise @ surprise / 2 - flips(parameters).log_likelihood(held_out, classes)
+        return flips(parameters).surprise - flips(parameters).log_likelihood(held_out, classes)
 
     bounds = [(-8, 8), (-15, 8)]
     return flips(minimize(cost, _PRIOR_MEANS, method="L-BFGS-B", jac="3-point", bounds=bounds).x)
@@ -58,7 +64,7 @@ def audit(held_out: np.ndarray, classes: np.ndarray, flips: Flips) -> tuple[np.n
     bar = max(-np.partition(-odds, n_wrong)[n_wrong], 0) if n_wrong else np.inf
     suspicion = np.maximum(flipped / (kept + flipped), expit(2 * (odds - bar)))
     suspicion = np.where(is_contradicted, suspicion, np.minimum(suspicion, 0.5))
-    return suspicion, is_contradicted & (flipped > kept)
+    return suspicion, is_contradicted & (flipped > _OVERWHELMING * kept)
 
 
 def _count_wrong(probabilities: np.ndarray, classes: np.ndarray) -> int:

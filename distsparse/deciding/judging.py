@@ -24,6 +24,8 @@ _STAND_IN = 0.7
 # The log-likelihood that a pool gains only by being fitted to its judges, and a gain for each
 # judge that is too slight to tell overlapping classes from flips.
 _OPTIMISM, _SLIGHT = 1.0, 0.005
+# Clusters that leave more than this mean doubt are ever less likely to be the classes.
+_CLEAR_DOUBT, _CLARITY = 0.035, 4
 _CLEAR_EVIDENCE = 4.0  # In log-likelihood, before flips are taken out of the probabilities.
 # Scores level off deep inside a cluster, so the best softmax leaves every other class a small
 # chance there. Among many classes those chances outweigh a flip's, unless the slope is steepened.
@@ -175,7 +177,9 @@ class _Bench:
         flips = fit_flips(logits, self.classes)
         overlapping = Flips().log_likelihood(pooled[self.judges], self.classes)
         overlapping -= _OPTIMISM + _SLIGHT * len(self.judges)
-        belief = expit(flips.log_likelihood(logits, self.classes) - overlapping)
+        doubt = 1 - softmax(flips.sharpness * logits, axis=1).max(axis=1).mean()
+        prior = _CLARITY * np.log(_CLEAR_DOUBT / max(doubt, _CLEAR_DOUBT / 4)) - flips.surprise
+        belief = expit(prior + flips.log_likelihood(logits, self.classes) - overlapping)
         return slope * flips.sharpness, float(_without_slivers(np.array([belief, 1 - belief]))[0])
 
 
