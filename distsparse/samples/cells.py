@@ -81,9 +81,13 @@ def with_gaps(numbers: np.ndarray) -> np.ndarray:
     return cells
 
 
+def first_kinds(samples: Samples) -> set[str]:
+    return set(kinds_of(np.asarray(samples[:_ROWS_SEEN])))
+
+
 def has_text(samples: Samples) -> bool:
     """Whether these are cells, with free text in their first rows."""
-    return holds_cells(samples) and TEXT in kinds_of(np.asarray(samples[:_ROWS_SEEN]))
+    return holds_cells(samples) and TEXT in first_kinds(samples)
 
 
 def texts_of(block: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:

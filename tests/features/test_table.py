@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 from distsparse.features.chain import FitData
 from distsparse.features.steps.table import Table
@@ -43,12 +44,14 @@ def test_a_later_date_counts_as_the_last_and_keeps_its_weekday():
     assert_allclose(later, last, atol=1e-6)
 
 
-def test_few_texts_keep_the_angles_of_their_tfidf():
+def test_few_texts_have_the_angles_of_an_exact_decomposition():
     texts = ["my card is late", "where is my card", "a refund please", "refund my late fee"]
-    words = TfidfVectorizer(token_pattern=r"\w+", sublinear_tf=True)
+    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True)
     runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     exact = np.hstack([each.fit_transform(texts).toarray() for each in (words, runs)])
     table = block(["text"], texts)
     points = (step := Table().fit(FitData(table))).transform(table)
-    assert_allclose(points @ points.T, exact @ exact.T / 2, atol=1e-4)
+    left, strengths, _ = np.linalg.svd(exact, full_matrices=False)
+    expected = normalize(left * strengths**1.3)
+    assert_allclose(points @ points.T, expected @ expected.T, atol=1e-4)
     assert not step.transform(block(["text"], [""])).any()

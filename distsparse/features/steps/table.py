@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from distsparse.features.chain import FitData, Step
+from distsparse.features.chain import Chain, FitData, Step
 from distsparse.features.steps.tfidf import Tfidf
 from distsparse.samples import cells
 from distsparse.samples.types import Block
@@ -38,6 +38,7 @@ class Table(Step):
 
     name, converts = "table", True
     text: Step | None = None  # By default, TF-IDF.
+    reads_text: bool = True
     kinds: tuple[str, ...] = ()
     # Rows for the numbers and dates: the median, what is subtracted, the unit, and the two bounds.
     scales: np.ndarray = field(default_factory=lambda: np.zeros((5, 0)))
@@ -48,6 +49,13 @@ class Table(Step):
 
     def suits(self, data: FitData) -> bool:
         return cells.holds_cells(data.samples)
+
+    def views(self, data: FitData) -> list[Chain]:
+        """The whole table and, as it may only blur the other columns, that without its text."""
+        kinds = cells.first_kinds(data.samples)
+        has_both = cells.TEXT in kinds and bool(kinds - {cells.TEXT, cells.UNUSED})
+        without_text = Chain((replace(self, reads_text=False),), "table without text")
+        return [Chain((self,), self.name), *[without_text] * has_both]
 
     def fit(self, data: FitData) -> Self:
         count, width = data.samples.shape
@@ -66,7 +74,7 @@ class Table(Step):
         )
         plain = table._plain(block)
         table = replace(table, hints=_telling(table._all_hints(block), plain, data.classes))
-        if not (columns := table._columns(cells.TEXT)):
+        if not (self.reads_text and (columns := table._columns(cells.TEXT))):
             return replace(table, text=None)
         texts = replace(data, samples=cells.texts_of(block, columns))
         # Vectors of unit length lie about as far apart as those of a column with unit spread.

@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from sklearn.feature_extraction.text import CountVectorizer
 
 _COMPONENTS = 300
+_EMPHASIS = 0.3  # Topics that many texts share count for more, by this power of their strength.
 _MOST_TERMS = {"word": 8_000, "char_wb": 16_000}
 _ROWS, _CHARACTERS = 10_000, 2_000_000  # It is fitted to so much of the text.
 
 
 @dataclass(frozen=True, eq=False)
 class Tfidf(Step):
-    """The TF-IDF of words and of runs of 2 to 5 characters, on its leading singular vectors.
+    """The TF-IDF of words, their pairs and runs of 2 to 5 characters, on its leading axes.
 
     A table hands it one column of strings. Words and characters weigh the same, and the rows come
     out with unit length.
@@ -43,7 +44,11 @@ class Tfidf(Step):
         weighted = fitted._weighted(*counts)
         size = min(_COMPONENTS, *weighted.shape)
         _, strengths, axes = randomized_svd(weighted, size, n_iter=3, random_state=data.seed)
-        return replace(fitted, axes=np.ascontiguousarray(axes[strengths >= 1e-3 * strengths[0]].T))
+        is_used = strengths > 1e-3 * strengths[0]
+        axes = axes[is_used].T * (strengths[is_used] / (strengths[0] or 1)) ** _EMPHASIS
+        # Turned at random, the columns are alike, so evening them cannot blow up the weak axes.
+        turn = np.linalg.qr(np.random.default_rng(data.seed).normal(size=(axes.shape[1],) * 2))[0]
+        return replace(fitted, axes=(axes @ turn).astype(np.float32))
 
     def transform(self, block: Block) -> np.ndarray:
         if not block.shape[0]:
@@ -71,7 +76,8 @@ class Tfidf(Step):
 def _counter(unit: str, vocabulary: list[str] | None = None) -> "CountVectorizer":
     from sklearn.feature_extraction.text import CountVectorizer
 
-    words = {"token_pattern": r"\w{1,40}"} if unit == "word" else {"ngram_range": (2, 5)}
+    words = {"token_pattern": r"\w{1,40}", "ngram_range": (1, 2)}
+    words = words if unit == "word" else {"ngram_range": (2, 5)}
     return CountVectorizer(
         analyzer=unit, preprocessor=str.casefold, vocabulary=vocabulary, dtype=np.float32, **words
     )
