@@ -48,9 +48,8 @@ def step_named(name: str) -> type[Step]:
 
 def conversions(data: FitData) -> list[Chain]:
     """The ways to make numbers of `data`. For numbers, the first is to leave them as they are."""
-    offered = [
-        Chain((step(),), step.name) for step in STEPS if step.converts and step().suits(data)
-    ]
+    suited = [step() for step in STEPS if step.converts and step().suits(data)]
+    offered = [chain for step in suited for chain in step.views(data)]
     return [Chain()] * is_numeric(data.samples) + offered
 
 
