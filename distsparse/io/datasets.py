@@ -108,7 +108,12 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
 
         join_labels(contents, request.label_file, request)
     settle_labels(contents, request)
-    shape_samples(contents, request)
+    if contents.column_kinds or (request.like and request.like.column_kinds):
+        from distsparse.io.tables.matching import shape_cells
+
+        shape_cells(contents, request)
+    else:
+        shape_samples(contents, request)
 
     data, source = contents.data, rows.as_rows(contents.data)
     variables: dict[str, tuple[object, object]] = {

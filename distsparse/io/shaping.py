@@ -9,12 +9,11 @@ from typing import Literal
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Layout, Request
+from distsparse.io.contents import Contents, Request
 from distsparse.io.labels import find_named
 from distsparse.io.limits import check_image_size
-from distsparse.io.names import counted, folded, listed, quoted
+from distsparse.io.names import counted, folded, listed
 from distsparse.io.options import parse_shape
-from distsparse.samples import cells
 from distsparse.samples.rows import as_rows, map_rows
 from distsparse.samples.types import Block
 
@@ -23,11 +22,9 @@ _ENOUGH_GENES = 200
 
 def shape_samples(contents: Contents, request: Request) -> None:
     options, like = request.options, request.like
-    _type_cells(contents, request)
     if options.ignore_columns and "ignore_columns" not in contents.heeded:
         _ignore_features(contents, request)
     if like and like.feature_names and contents.feature_names is not None:
-        _add_missing_columns(contents, like)
         _match_columns(contents, like.feature_names, request.location)
     shape = contents.data.shape[1:]
     if len(shape) == 1:
@@ -46,68 +43,6 @@ def shape_samples(contents: Contents, request: Request) -> None:
             f"The samples of {request.location} have {describe_shape(contents.data.shape[1:])}, "
             f"but the training samples have {describe_shape(like.shape)}.{advice}"
         )
-    if like and not (
-        cells.are_numbers(like.column_kinds) and cells.are_numbers(contents.column_kinds)
-    ):
-        _retype_cells(
-            contents, like.column_kinds or [cells.NUMBER] * like.shape[0], request.location
-        )
-
-
-def _type_cells(contents: Contents, request: Request) -> None:
-    """Make cells of a table's numbers with gaps, or of the text as which a store keeps cells."""
-    kinds, data = contents.column_kinds, contents.data
-    if not kinds:
-        return
-    if len(kinds) != data.shape[1]:
-        raise InputError(f"{request.location} has other columns than its `column_kinds` describe.")
-    if data.dtype.kind in "biuf":
-        if request.options.on_invalid == "skip" and request.role != "data":
-            contents.column_kinds = None
-        else:
-            contents.data = map_rows(data, cells.with_gaps, data.shape[1:], dtype=object)
-    elif data.dtype.kind == "T" or (len(data) and type(data[:1][0, 0]) is str):
-        contents.data = map_rows(
-            data, partial(cells.from_text, kinds), data.shape[1:], dtype=object
-        )
-
-
-def _add_missing_columns(contents: Contents, like: Layout) -> None:
-    """Give empty cells to the columns, other than numbers, that a data set was made without."""
-    assert contents.feature_names is not None
-    if not (like.column_kinds and like.feature_names) or as_rows(contents.data).sparse:
-        return
-    found = _positions(contents.feature_names.tolist(), like.feature_names)
-    pairs = zip(like.feature_names, like.column_kinds, found, strict=True)
-    lacking = {name: kind for name, kind, at in pairs if at < 0 and kind != cells.NUMBER}
-    if not lacking or max(found) < 0:
-        return
-    if used := [name for name, kind in lacking.items() if kind != cells.UNUSED]:
-        contents.notes.append(f"Taken as missing, as it lacks these columns: {listed(used)}")
-    width = contents.data.shape[1]
-    contents.column_kinds = [*(contents.column_kinds or [cells.NUMBER] * width), *lacking.values()]
-    contents.feature_names = np.array([*contents.feature_names, *lacking], object)
-    widen = partial(_widened, len(lacking))
-    contents.data = map_rows(contents.data, widen, (width + len(lacking),), dtype=object)
-
-
-def _widened(n_more: int, block: np.ndarray) -> np.ndarray:
-    block = block if block.dtype == object else block.astype(np.float64).astype(object)
-    return np.hstack([block, np.full((len(block), n_more), None)])
-
-
-def _retype_cells(contents: Contents, kinds: Sequence[str], place: str) -> None:
-    """Read a data set's cells as the kinds that the training data's columns have."""
-    own = contents.column_kinds or [cells.NUMBER] * len(kinds)
-    if any(a != b and not {a, b} <= set(cells.DATES) for a, b in zip(own, kinds, strict=True)):
-        from distsparse.io.tables.kinds import CellReader
-
-        names = (
-            range(1, len(kinds) + 1) if contents.feature_names is None else contents.feature_names
-        )
-        reader = CellReader(place, list(map(quoted, names)), kinds)
-        contents.data = map_rows(contents.data, reader.reread, (len(kinds),), dtype=object)
-        contents.column_kinds = kinds
 
 
 def describe_shape(shape: Sequence[int]) -> str:
@@ -118,7 +53,7 @@ def describe_shape(shape: Sequence[int]) -> str:
 
 def find_columns(names: Sequence[str], wanted: Sequence[str], place: str) -> list[int]:
     """The position of each of the training data's names."""
-    found = _positions(names, wanted)
+    found = positions(names, wanted)
     if missing := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
         raise InputError(
             f"{place} lacks columns that the training data has: {listed(missing)}. Columns are "
@@ -129,7 +64,7 @@ def find_columns(names: Sequence[str], wanted: Sequence[str], place: str) -> lis
 
 def genes_in_common(names: Sequence[str], wanted: Sequence[str], place: str) -> list[str]:
     """The training data's genes that `names` has too, if they are enough to fit a model on."""
-    common = [name for name, at in zip(wanted, _positions(names, wanted), strict=True) if at >= 0]
+    common = [name for name, at in zip(wanted, positions(names, wanted), strict=True) if at >= 0]
     if len(common) < min(_ENOUGH_GENES, len(wanted) / 2):
         raise _few_genes(len(common), names, wanted, place)
     return common
@@ -143,15 +78,15 @@ def _few_genes(count: int, names: Sequence[str], wanted: Sequence[str], place: s
     )
 
 
-def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """The position of each wanted name, or -1. Repeated names pair up in their order."""
     found, unused = [-1] * len(wanted), set(range(len(names)))
     for spell in (str, folded):
-        positions = defaultdict(list)
+        places = defaultdict(list)
         for position in sorted(unused, reverse=True) if -1 in found else ():
-            positions[spell(names[position])].append(position)
+            places[spell(names[position])].append(position)
         for index, name in enumerate(wanted):
-            if found[index] < 0 and (left := positions[spell(name)]):
+            if found[index] < 0 and (left := places[spell(name)]):
                 found[index] = left.pop()
         unused.difference_update(found)
     return found
@@ -195,7 +130,7 @@ def _match_columns(contents: Contents, wanted: Sequence[str], place: str) -> Non
         return
     # To counts, a gene that is not listed is much like one that was not seen.
     is_counts = contents.kind == "counts" or as_rows(contents.data).sparse
-    found = np.array(_positions(names, wanted) if is_counts else find_columns(names, wanted, place))
+    found = np.array(positions(names, wanted) if is_counts else find_columns(names, wanted, place))
     if (n_common := int((found >= 0).sum())) < len(wanted) / 2:
         raise _few_genes(n_common, names, wanted, place)
     if n_common < len(wanted):
