@@ -3,11 +3,12 @@
 # Any image that has Python 3.11 or later, with venv, will do.
 ARG BASE=python:3.11-slim
 FROM ${BASE}
+ARG EXTRAS=s3
 
 COPY pyproject.toml README.md /source/
 COPY distsparse /source/distsparse
 RUN python3 -m venv /opt/distsparse \
- && /opt/distsparse/bin/pip install --no-cache-dir "/source[s3]" \
+ && /opt/distsparse/bin/pip install --no-cache-dir "/source[${EXTRAS}]" \
  && rm -r /source \
  && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp distsparse
 

@@ -18,6 +18,8 @@ from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.reduction import Reduction
 from distsparse.experiments import discriminants
 from distsparse.experiments.trials import Trial
+from distsparse.features.catalogue import conversions, is_numeric
+from distsparse.features.chain import FitData
 from distsparse.features.reductions import Method
 from distsparse.features.views import plain_view
 from distsparse.graph.weights import graph_from_points
@@ -134,5 +136,9 @@ def _flat(trial: Trial) -> Block:
 
 
 def _supervised(trial: Trial) -> tuple[Any, np.ndarray, Any]:
-    rows = _flat(trial).astype(float)
+    rows = cells = _flat(trial)
+    if not is_numeric(rows):
+        training = FitData(trial.of_training(rows), trial.split.given, seed=trial.seed)
+        rows = trial.once("numbers", lambda: conversions(training)[0].fit(training).apply(cells))
+    rows = rows.astype(float)
     return trial.of_training(rows), trial.split.given, trial.of_queries(rows)

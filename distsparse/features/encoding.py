@@ -11,8 +11,10 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData
 from distsparse.features.pretrained.sources import INSTALL, is_installed, pinned
-from distsparse.features.steps.encoders import PhotoEncoder, glance_at, white_of
+from distsparse.features.steps.encoders import PhotoEncoder, TextEncoder, glance_at, white_of
+from distsparse.features.steps.table import Table
 from distsparse.samples.blocks import read_flat, width_of
+from distsparse.samples.cells import has_text
 from distsparse.samples.rows import rows_per_block
 from distsparse.samples.types import Block, Samples
 
@@ -39,9 +41,10 @@ class Offer:
 
     def fit(self, data: FitData) -> "Encoding":
         model = pinned(self.model)
-        step = PhotoEncoder(model)
+        step = PhotoEncoder(model) if self.kind == "photos" else Table(TextEncoder(model))
         size = min(_BLOCK_ROWS[self.kind], rows_per_block(data.samples.shape, data.samples.dtype))
-        return Encoding(model, Chain((step,), step.name).fit(data), size)
+        name = PhotoEncoder.name if self.kind == "photos" else TextEncoder.name
+        return Encoding(model, Chain((step,), name).fit(data), size)
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def offer_for(data: FitData, encoder: Encoder) -> Offer | None:
         return insist_on(data, encoder)
     if os.environ.get("DISTSPARSE_ENCODER", "").lower() == "none":
         return None
-    kind = "photos" if _has_colour_photos(data) else None
+    kind = "text" if has_text(data.samples) else "photos" if _has_colour_photos(data) else None
     if kind and not is_installed():
         logger.info(
             "A pretrained encoder tells most %s apart far better than %s do. To have it tried: %s",
@@ -102,10 +105,12 @@ def insist_on(data: FitData, encoder: Encoder) -> Offer:
 
 
 def _kind_of(data: FitData) -> str:
+    if has_text(data.samples):
+        return "text"
     if not _n_channels(data):
         raise InputError(
             "An encoder needs images or free text, and these samples are neither. "
-            "Leave out `encoder` or, if they are flat images, give their `image_shape`."
+            "Leave out `encoder`, or say what they are with `image_shape` or `text_columns`."
         )
     if white_of(glance_at(data)) is None:
         raise InputError(

@@ -33,9 +33,11 @@ def plain_view(sample: Samples, seed: int) -> Chain:
     return start + Chain((Fence(), UsedColumns(), linear), "raw").fit(data)
 
 
-def fit_views(sample: Samples, seed: int, n_jobs: int | None = 1) -> list[Chain]:
-    """The views that suit samples like these."""
-    data = _data_of(sample, seed)
+def fit_views(
+    sample: Samples, seed: int, n_jobs: int | None = 1, classes: np.ndarray | None = None
+) -> list[Chain]:
+    """The views that suit samples like these, whose `classes` are -1 where unknown."""
+    data = replace(_data_of(sample, seed), classes=classes)
     starts = (_started(conversion, data) for conversion in presumed_first(conversions(data)))
     return [start + view for start, numbers in starts for view in _views_of(numbers, n_jobs)]
 

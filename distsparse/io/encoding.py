@@ -16,7 +16,9 @@ from distsparse.features.chain import FitData
 from distsparse.features.encoding import Encoder, Encoding, insist_on
 from distsparse.features.shapes import shifted_shape
 from distsparse.io.contents import Layout
+from distsparse.io.names import listed
 from distsparse.io.samples import rows_source
+from distsparse.samples.cells import TEXT, UNUSED
 from distsparse.samples.rows import LazyArray, Rows
 
 _FIRST_NAME = re.compile(r"(.+@[0-9a-f]{40}):0")
@@ -38,7 +40,10 @@ def encoded_dataset(dataset: xr.Dataset, encoder: Encoder) -> xr.Dataset:
     """`dataset` with lazy vectors in place of its photos or its text."""
     samples = rows_source(dataset)
     data = FitData(samples, shape=shifted_shape(samples.shape[1:], None))
-    encoding = insist_on(data, encoder).fit(data)
+    offer = insist_on(data, encoder)
+    if offer.kind == "text":
+        _refuse_other_columns(dataset)
+    encoding = offer.fit(data)
     vectors = _EncodedRows(samples, encoding)
     names = np.array([f"{encoding.model}:{place}" for place in range(vectors.shape[1])], object)
     return (
@@ -47,6 +52,17 @@ def encoded_dataset(dataset: xr.Dataset, encoder: Encoder) -> xr.Dataset:
         .assign_coords(feature=names)
         .assign_attrs(kind=None, column_kinds=None, sparse=False)
     )
+
+
+def _refuse_other_columns(table: xr.Dataset) -> None:
+    """Those are scaled by the training data, so two stores of them would not agree."""
+    columns = zip(table["feature"].to_numpy(), table.attrs["column_kinds"], strict=True)
+    if others := [name for name, kind in columns if kind not in (TEXT, UNUSED)]:
+        raise InputError(
+            f"{table.attrs['source']} has columns besides its text, and a store of vectors would "
+            f"lose them: {listed(others)}. Leave them out with `ignore_columns`, or give the table "
+            "itself to the job."
+        )
 
 
 @contextmanager

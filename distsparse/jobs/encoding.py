@@ -37,7 +37,6 @@ def encode_on_workers(run: Run, offer: Offer, data: FitData) -> Encoded | None:
             run.link.advance(count)
     first = load_block(f"{folder}/0.npz")
     vectors = BlockFiles(folder, (len(samples), first.shape[1]), first.dtype, encoding.block_rows)
-    vectors.sparse = hasattr(first, "nnz")
     return Encoded(encoding, vectors)
 
 

@@ -39,9 +39,9 @@ def choose_views(
     With a `reduction`, or `n_components` alone for PCA, they are views of the reduced features.
     """
     seed, n_jobs = settings.seed, vertices.n_jobs
+    classes = np.full(sample.shape[0], -1)
+    classes[labels.vertex] = labels.class_index
     if settings.reduction or settings.n_components:
-        classes = np.full(sample.shape[0], -1)
-        classes[labels.vertex] = labels.class_index
         method, robust = settings.reduction or "pca", settings.affinity != "gaussian"
         reduced = fit_reduction(sample, classes, method, settings.n_components, seed, robust=robust)
         settings = replace(settings, reduction=None, n_components=None)
@@ -49,7 +49,7 @@ def choose_views(
         return [reduced + view for view in views]
     if settings.affinity == "gaussian":
         return [plain_view(sample, seed)]
-    views = fit_views(sample, seed, n_jobs)
+    views = fit_views(sample, seed, n_jobs, classes)
     if vertices.n_vertices <= _SAMPLE or len(labels) < 2:
         return views
     labels = labels[labels.sample(_SAMPLED_LABELS, seed)]

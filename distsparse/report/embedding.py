@@ -6,11 +6,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.typing import ColorType
 
+from distsparse.features.chain import FitData
+from distsparse.features.steps.counts import LogCounts
 from distsparse.io import graphs
 from distsparse.io.samples import invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
+from distsparse.samples.cells import holds_cells
 from distsparse.samples.types import Block
 
 _POINTS = 1_500
@@ -100,7 +103,9 @@ def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray,
     """The rows that are shown, their places, and the name of the method."""
     n_samples, location = inputs.cube.sizes["sample"], inputs.location("data")
     is_graph = graphs.is_graph(location)
-    if is_graph or not inputs.data["data"].size:
+    # Cells and the pixels of encoded photos do not show what the clustering saw.
+    is_encoded = "encoder" in inputs.cube.attrs.get("choices", {})
+    if is_graph or is_encoded or not inputs.data["data"].size or _has_cells(inputs):
         rows = _choose_rows(n_samples, _POINTS, suspects, seed)
         if is_graph and n_samples <= _LARGEST_GRAPH:
             return rows, _map(_hops(inputs, rows), seed, "precomputed"), "t-SNE of path lengths"
@@ -115,9 +120,15 @@ def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray,
     values = values if source.sparse else values.reshape(len(rows), -1)
     is_valid = ~invalid_rows(values)
     rows, values = rows[is_valid], values[is_valid].astype(np.float64)
+    if LogCounts().suits(FitData(values, shape=source.shape[1:] * (source.ndim > 2))):
+        values = LogCounts().transform(values)  # Else the map would show the sequencing depth.
     if values.shape[1] == 2:
         return rows, values.toarray() if source.sparse else values, "The two features"
     return rows, _map(_principal_components(values, seed), seed), "t-SNE of the features"
+
+
+def _has_cells(inputs: Inputs) -> bool:
+    return holds_cells(rows_source(inputs.data))
 
 
 def _choose_rows(n_samples: int, count: int, suspects: np.ndarray, seed: int) -> np.ndarray:

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from distsparse.errors import InputError
 from distsparse.io.datasets import Layout, layout, open_dataset
-from distsparse.io.fingerprints import has_fingerprint
+from distsparse.io.job_inputs import answered_roles, unchanged_input
+from distsparse.io.joining import open_together
 from distsparse.io.labels import as_text
 from distsparse.io.options import ReadOptions
 from distsparse.io.samples import read_rows
-from distsparse.stores import cubes, groups, outages
+from distsparse.stores import cubes, groups
 
 
 class Inputs:
@@ -22,23 +22,13 @@ class Inputs:
 
     def location(self, role: str) -> str:
         """Where an input is, provided that it still is what the job read."""
-        location = self.cube.attrs.get("inputs", {}).get(role)
-        if location is None:
-            raise InputError(f"The input {role!r} was not a file.")
-        try:
-            with outages.impatient():
-                known = self.cube.attrs["fingerprints"][role]
-                is_same = has_fingerprint(location, self.options, known)
-        except OSError as error:
-            raise InputError(f"{location} cannot be reached: {error}") from error
-        if not is_same:
-            raise InputError(f"{location} has changed since the job read it.")
-        return location
+        return unchanged_input(self.cube, role)
 
     @cached_property
     def data(self) -> xr.Dataset:
         """What was clustered."""
-        return open_dataset(self.location("data"), self.options, role="cluster", quiet=True)
+        sources = [self.location(role) for role in answered_roles(self.cube)]
+        return open_together(sources, self.options, quiet=True)
 
     @cached_property
     def training(self) -> "StoredTraining | FileTraining":

@@ -19,6 +19,8 @@ from matplotlib.figure import Figure
 
 from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
+from distsparse.io.datasets import layout
+from distsparse.io.graphs import is_graph
 from distsparse.io.names import counted
 from distsparse.io.outputs import new_file
 from distsparse.report import plots
@@ -28,6 +30,7 @@ from distsparse.report.inputs import Inputs
 from distsparse.report.outlook import outlook
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally
+from distsparse.report.texts import ExplainedText, explained_texts, has_texts, read_texts
 from distsparse.status import Status
 from distsparse.stores import cubes, groups, locations
 
@@ -52,6 +55,7 @@ class Panel:
     note: str = ""
     figures: list[Figure] = field(default_factory=list)
     table: pd.DataFrame | None = None
+    texts: list[ExplainedText] = field(default_factory=list)
 
 
 def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool = False) -> None:
@@ -152,13 +156,14 @@ def _sample_panels(cube: xr.Dataset, tally: Tally) -> Iterator[Panel]:
     with _unless_gone():
         yield from needs_inputs(inputs, tally)
     if is_clustering:
-        yield _suspects_panel(tally)
+        yield _suspects_panel(inputs, tally)
     note = f"{cube['confidence'].attrs.get('description', 'From 0 to 1')}."
     yield Panel("confidence", "Confidence", note, [plots.plot_confidence(tally)])
     if not tally.scored.empty:
         note = "Where confidence is a true probability, the points lie on the diagonal."
         yield Panel("reliability", "Reliability", note, [plots.plot_reliability(tally)])
     table = _listing(tally.least_certain, "runner_up", "true_label", "given_label", "confidence")
+    _add_texts(table, inputs)
     if not is_clustering and len(table):
         with suppress(InputError):
             table["Explained by"] = _strongest_samples(inputs, table.index.to_numpy())
@@ -174,6 +179,13 @@ def _unless_gone() -> Iterator[None]:
 
 
 def _explanations_panel(inputs: Inputs, tally: Tally) -> Iterator[Panel]:
+    if has_texts(inputs.training.layout.column_kinds) and (rows := telling_rows(tally)):
+        note = (
+            "The least certain queries, the surest mistakes, and some sure answers. Below each are "
+            "the training texts with the largest coefficients, and their classes, in red where "
+            "that is not the answer."
+        )
+        yield Panel("explanations", "Why these answers", note, texts=explained_texts(inputs, rows))
     if not is_image(inputs.training.layout.shape):
         return
     note = (
@@ -192,11 +204,12 @@ def _embedding_panel(inputs: Inputs, tally: Tally) -> Iterator[Panel]:
     yield Panel("embedding", "Map of the samples", note, [draw_embedding(inputs, tally)])
 
 
-def _suspects_panel(tally: Tally) -> Panel:
+def _suspects_panel(inputs: Inputs, tally: Tally) -> Panel:
     note = f"{counted(tally.n_suspects, 'given label')} flagged as probably wrong."
     if tally.suspects.empty:
         return Panel("suspects", "Suspect labels", note)
     table = _listing(tally.suspects, "given_label", "true_label", "suspicion")
+    _add_texts(table, inputs)
     suspects = tally.suspects
     is_kept = (suspects["label"] == suspects["given_label"]) & (suspects["runner_up"] != "")
     table["Likely class"] = suspects["runner_up"].where(is_kept, suspects["label"])
@@ -209,6 +222,18 @@ def _listing(samples: pd.DataFrame, *columns: str) -> pd.DataFrame:
     table = table.assign(status=samples["status"].map(_STATUS_WORDS).fillna(""))
     table = table.loc[:, (table != "").any()]
     return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
+
+
+def _add_texts(table: pd.DataFrame, inputs: Inputs) -> None:
+    """Show what the listed samples say, if they are texts and their file is still there."""
+    is_clustering = inputs.cube.attrs[groups.KIND] == "clustering"
+    with suppress(InputError):
+        if is_clustering and is_graph(inputs.location("data")):
+            return
+        known = layout(inputs.data) if is_clustering else inputs.training.layout
+        if len(table) and has_texts(known.column_kinds):
+            dataset = inputs.data if is_clustering else inputs.queries
+            table.insert(1, "Text", read_texts(dataset, table.index.to_numpy()))
 
 
 def _strongest_samples(inputs: Inputs, rows: np.ndarray) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from distsparse.samples import cells
 from distsparse.samples.rows import Rows, stack
 from distsparse.samples.types import Block
 from distsparse.stores import locations
@@ -23,6 +24,9 @@ def load_arrays(location: str) -> dict[str, np.ndarray]:
 
 
 def save_block(location: str, block: Block) -> None:
+    if block.dtype == object:
+        save_arrays(location, {"cells": cells.to_bytes(block)})
+        return
     parts = ("data", "indices", "indptr", "shape")
     is_sparse = sparse.issparse(block)
     save_arrays(location, {p: getattr(block, p) for p in parts} if is_sparse else {"dense": block})
@@ -30,6 +34,8 @@ def save_block(location: str, block: Block) -> None:
 
 def load_block(location: str) -> Block:
     saved = load_arrays(location)
+    if "cells" in saved:
+        return cells.from_bytes(saved["cells"])
     if "dense" in saved:
         return saved["dense"]
     return sparse.csr_array((saved["data"], saved["indices"], saved["indptr"]), saved["shape"])

@@ -33,6 +33,7 @@ from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Job, Source, locate, location_of
 from distsparse.jobs.runtime.run import Run
 from distsparse.samples.blocks import dense
+from distsparse.samples.cells import TEXT, kinds_of
 from distsparse.samples.types import Block
 from distsparse.settings import seed_of
 from distsparse.stores import cubes, groups, locations
@@ -319,11 +320,15 @@ def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
 
 
 def _check_units(model: Model, queries: Block, names: list[str] | None) -> None:
-    steps = model.classifier.training_.conversion.steps
-    if steps and isinstance(steps[0], PhotoEncoder):
-        steps[0].refuse_other_white(dense(queries))
-    else:
-        refuse_other_units(model.classifier, queries, names)
+    """No query is encoded for this: photos are judged by their pixels, and text has no unit."""
+    first, *_ = *model.classifier.training_.conversion.steps, None
+    if isinstance(first, PhotoEncoder):
+        first.refuse_other_white(dense(queries))
+        return
+    if "encoder" in model.classifier.choices_:
+        queries = dense(queries).copy()
+        queries[:, [kind == TEXT for kind in kinds_of(queries)]] = None
+    refuse_other_units(model.classifier, queries, names)
 
 
 def _itself(value: Any) -> Any:

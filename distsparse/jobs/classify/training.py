@@ -26,8 +26,8 @@ from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.job import Source
 from distsparse.jobs.runtime.run import Run
-from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, SelectedRows, as_rows, stack
-from distsparse.samples.types import Block, Samples
+from distsparse.samples.rows import IN_MEMORY_BYTES, JoinedRows, Rows, SelectedRows, as_rows
+from distsparse.samples.types import Samples
 from distsparse.settings import validated
 from distsparse.stores.model import ModelStore
 
@@ -149,7 +149,7 @@ class TrainingData:
 
     def _samples(self) -> Rows:
         parts = [rows_source(dataset) for dataset in self._datasets]
-        return parts[0] if len(parts) == 1 else _JoinedRows(parts)
+        return parts[0] if len(parts) == 1 else JoinedRows(parts)
 
 
 def _held_if_small(samples: Rows) -> Samples:
@@ -164,7 +164,9 @@ def read_profile(location: str) -> Profile:
         return Profile(Layout(**source["layout"]), *facts)
     samples, names = store.samples(), store.value_names
     listed = None if names is None else names.tolist()
-    layout = Layout(store.shape[1:], listed, dtype=samples.dtype.name)
+    layout = Layout(
+        store.shape[1:], listed, dtype=samples.dtype.name, column_kinds=store.column_kinds
+    )
     return Profile(layout, *facts)
 
 
@@ -186,22 +188,3 @@ def compile_kernels(classifier: ResidualClassifier) -> None:
     toy.set_params(**{name: small[name] for name in small.keys() & toy.get_params().keys()})
     images = np.random.default_rng(0).random((13, 4, 4))
     toy.fit(images[1:], np.arange(12) % 2).explain(images[:1])
-
-
-class _JoinedRows(Rows):
-    def __init__(self, parts: Sequence[Rows]) -> None:
-        if len({part.sparse for part in parts}) > 1:
-            raise InputError("Some training inputs are sparse and some dense. Give one kind.")
-        self._parts, self.sparse = parts, parts[0].sparse
-        self._starts = np.cumsum([0, *map(len, parts)])
-        dtype = np.result_type(*(part.dtype for part in parts))
-        super().__init__((self._starts[-1], *parts[0].shape[1:]), dtype, parts[0].block_rows)
-
-    def read(self, start: int, stop: int) -> Block:
-        return stack(
-            [
-                part[max(0, start - first) : stop - first].astype(self.dtype, copy=False)
-                for part, first in zip(self._parts, self._starts, strict=False)
-                if first < stop and start < first + len(part)
-            ]
-        )
