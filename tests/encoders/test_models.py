@@ -103,7 +103,8 @@ def test_auto_is_only_for_colour_photos(extra, photos):
 
     colour = photos[0]
     assert offer(colour).model == offer(colour / 255).model == DEFAULT_MODELS["photos"]
-    for others in (colour[..., 0], colour[..., [0, 0, 0]], colour[:, :16, :16], colour - 128.0):
+    centred = (colour - colour.mean()) / colour.std()
+    for others in (colour[..., 0], colour[..., [0, 0, 0]], colour[:, :16, :16], centred):
         assert offer(others) is None
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Loaded = TypeVar("Loaded", bound="Network")
 
 _WHITES = (1, 255, 65535)
+_OVERSHOOT = 0.2  # Resampling can take values this far beyond black and white.
 _ROWS_SEEN = 16
 _loading = threading.Lock()
 
@@ -94,8 +95,9 @@ def white_of(photos: np.ndarray) -> int | None:
     """The least usual value of white that holds these photos, or None if they are no such thing."""
     values = photos[np.isfinite(photos)] if photos.dtype.kind == "f" else photos
     least, greatest = float(values.min(initial=0)), float(values.max(initial=0))
-    # Resampling overshoots a little.
-    return next((w for w in _WHITES if -w / 4 <= least and greatest <= 1.25 * w), None)
+    if least < -_OVERSHOOT * greatest:
+        return None
+    return next((white for white in _WHITES if greatest <= (1 + _OVERSHOOT) * white), None)
 
 
 def _network(kind: type[Loaded], model: str) -> Loaded:
