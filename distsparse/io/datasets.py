@@ -117,10 +117,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
 
     data, source = contents.data, rows.as_rows(contents.data)
     variables: dict[str, tuple[object, object]] = {
-        "data": (
-            sample_dimensions(data.shape),
-            data if isinstance(data, np.ndarray) else rows.LazyArray(source),
-        )
+        "data": (sample_dimensions(data.shape), rows.for_xarray(data))
     }
     if contents.labels is not None:
         variables |= {"label": ("sample", contents.labels), "labeled": ("sample", contents.labeled)}

@@ -339,6 +339,13 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         return np.asarray(self).transpose(*axes)
 
 
+def for_xarray(values: Block | Rows) -> np.ndarray | LazyArray:
+    """Samples as xarray can hold them. Of a plain array of cells, it would change the types."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values
+    return LazyArray(as_rows(values))
+
+
 def _loaded(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(_loaded, value))

@@ -74,6 +74,12 @@ def test_every_format_gives_the_same_cells(tmp_path, form):
     assert ids(dataset) == list(range(30))
 
 
+def test_a_table_without_numbers_keeps_its_kinds_and_gaps():
+    found = values(opened(table()[["town", "letter", "label"]]))
+    assert cells.kinds_of(found) == ["category", "text"]
+    assert found[2, 0] is None
+
+
 def test_the_summary_names_every_column(caplog):
     with caplog.at_level(logging.INFO):
         opened(table().assign(split=np.arange(30) // 20, blank=None))

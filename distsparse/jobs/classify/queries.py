@@ -19,7 +19,7 @@ from distsparse.io.samples import (
 )
 from distsparse.jobs.runtime.job import Source, location_of
 from distsparse.samples import cells
-from distsparse.samples.rows import ArrayRows, LazyArray, Rows, stack
+from distsparse.samples.rows import Rows, for_xarray, stack
 from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
 
@@ -103,7 +103,7 @@ class Queries:
         else:
             block = self._dataset.drop_vars("data").isel(sample=rows)
             if self.reader.rows is None:
-                values = _for_xarray(rows_source(self._dataset)[rows])
+                values = for_xarray(rows_source(self._dataset)[rows])
                 block["data"] = (self._dataset["data"].dims, values)
         return block.assign_attrs(start=rows.start, stop=rows.stop, opened=self._unread is None)
 
@@ -123,7 +123,7 @@ class BlockReader:
             if "sample" not in block.coords:
                 block = block.assign_coords(sample=np.arange(rows.start, rows.stop))
             block = open_dataset(block, self._options, role="queries", like=self._like, quiet=True)
-        values = _for_xarray(rows_source(block)[:] if self.rows is None else self.rows[rows])
+        values = for_xarray(rows_source(block)[:] if self.rows is None else self.rows[rows])
         data = (sample_dimensions(values.shape), values)
         block = block.assign(data=data).assign_attrs(source=self._name)
         if self._options.on_invalid == "refuse":
@@ -134,10 +134,6 @@ class BlockReader:
 def block_rows(block: xr.Dataset) -> slice:
     """Where a block from `Queries.block` lies among the queries."""
     return slice(block.attrs["start"], block.attrs["stop"])
-
-
-def _for_xarray(values: Block) -> np.ndarray | LazyArray:
-    return values if isinstance(values, np.ndarray) else LazyArray(ArrayRows(values))
 
 
 def _unread_table(source: Any, options: ReadOptions) -> xr.Dataset | None:
