@@ -130,13 +130,16 @@ class Trial:
         def attempts():
             return getattr(latest_attempt(self.output), "number", 0)
 
+        self.is_detached = "--detach" in options
         before, self.client = attempts(), self.cluster.submit(f"{self.line} {options}")
         wait_until(lambda: attempts() > before or self.client.poll() is not None)
 
     def finish(self, seconds=120):
         """Wait for the job to end, and return its state."""
         wait_until(lambda: self.client.poll() is not None, seconds)
-        wait_until(lambda: self.state() != "running", seconds)
+        # A detached job seems dead if its scheduler is slow to start it again.
+        passing = ("running", "dead") if self.is_detached else ("running",)
+        wait_until(lambda: self.state() not in passing, seconds)
         return self.state()
 
     def state(self):
