@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 

@@ -64,7 +64,7 @@ def titanic():
 
 
 def adult():
-    drawn("Adult, 2,000 labels", raw("formats/adult-train.csv.gz", False), 14, 2000, 1)
+    drawn("Adult, 2,000 labels", raw("formats/adult-train.csv.gz", False), 14, 2000, 2)
 
 
 def small():

@@ -24,7 +24,7 @@ def test_numbers_alone_keep_their_units_and_are_filled_with_the_median():
 def test_rare_categories_are_merged_and_new_ones_join_them():
     step = Table().fit(FitData(block(["category"], ["a"] * 50 + ["b"] * 30 + [*range(20)])))
     found = step.transform(block(["category"], ["a", "b", "7", "new", ""]))
-    assert_allclose(found, [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [0.5, 0.3, 0.2]])
+    assert_allclose(found, [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 0]])
 
 
 def test_only_a_gap_that_goes_with_the_labels_gets_a_marker():

@@ -43,7 +43,6 @@ class Table(Step):
     # Rows for the numbers and dates: the median, what is subtracted, the unit, and the two bounds.
     scales: np.ndarray = field(default_factory=lambda: np.zeros((5, 0)))
     levels: tuple[tuple[str, ...], ...] = ()  # Of each category. "" stands for all the rare ones.
-    shares: np.ndarray = field(default_factory=lambda: np.zeros(0))  # Of the rows at each level.
     hints: tuple[int, ...] = ()
     text_weight: float = 1.0
 
@@ -65,13 +64,8 @@ class Table(Step):
         table = replace(self, kinds=tuple(cells.kinds_of(block)))
         categories = [block[:, column] for column in table._columns(cells.CATEGORY)]
         most = max(_ALL_LEVELS // max(len(categories), 1), _FEWEST_LEVELS)
-        shares = [_shares_of_levels(column, most) for column in categories]
-        table = replace(
-            table,
-            scales=table._fit_scales(block),
-            levels=tuple(map(tuple, shares)),
-            shares=np.array([share for each in shares for share in each.values()]),
-        )
+        levels = tuple(_levels_of(column, most) for column in categories)
+        table = replace(table, scales=table._fit_scales(block), levels=levels)
         plain = table._plain(block)
         table = replace(table, hints=_telling(table._all_hints(block), plain, data.classes))
         if not (self.reads_text and (columns := table._columns(cells.TEXT))):
@@ -120,11 +114,7 @@ class Table(Step):
     def _plain(self, block: np.ndarray) -> np.ndarray:
         values, (median, centre, unit, least, greatest) = self._measured(block), self.scales
         parts = [(np.where(np.isnan(values), median, values).clip(least, greatest) - centre) / unit]
-        ends = np.cumsum([len(levels) for levels in self.levels], dtype=int)
-        for column, levels, end in zip(
-            self._columns(cells.CATEGORY), self.levels, ends, strict=True
-        ):
-            parts.append(_one_hot(block[:, column], levels, self.shares[end - len(levels) : end]))
+        parts += map(_one_hot, block[:, self._columns(cells.CATEGORY)].T, self.levels)
         return np.hstack(parts)
 
     def _all_hints(self, block: np.ndarray) -> np.ndarray:
@@ -144,24 +134,24 @@ def _quantiles(values: np.ndarray, shares: list[float]) -> np.ndarray:
     return np.take_along_axis(np.sort(values, axis=0), ranks, axis=0)
 
 
-def _shares_of_levels(column: np.ndarray, most: int) -> dict[str, float]:
-    """The share of the filled cells that each level has, with the rare ones merged."""
-    counts = Counter(cell for cell in column if cell is not None)
-    total = counts.total()
-    least = 1 if len(counts) <= _FEWEST_LEVELS else max(2, _RARE * total)
+def _levels_of(column: np.ndarray, most: int) -> tuple[str, ...]:
+    """The common levels, and "" if there are rare ones. A column that never varies has none."""
+    counts = Counter(column)
+    if len(counts) == 1:
+        return ()
+    del counts[None]
+    least = 1 if len(counts) <= _FEWEST_LEVELS else max(2, _RARE * counts.total())
     ranked = sorted(counts, key=lambda level: (-counts[level], level))[:most]
-    kept = {str(level): counts[level] for level in ranked if counts[level] >= least}
-    if n_rare := total - sum(kept.values()):
-        kept[""] = n_rare
-    return {level: count / total for level, count in kept.items()}
+    kept = [str(level) for level in ranked if counts[level] >= least]
+    return (*kept, "") if len(kept) < len(counts) else tuple(kept)
 
 
-def _one_hot(column: np.ndarray, levels: tuple[str, ...], shares: np.ndarray) -> np.ndarray:
-    """A missing cell has each level's share. So has a new level, unless it can join rare ones."""
+def _one_hot(column: np.ndarray, levels: tuple[str, ...]) -> np.ndarray:
+    """A missing cell has no level. Nor has a new one, unless there are rare ones for it to join."""
     places: dict[str | None, int] = {level: place for place, level in enumerate(levels)}
     places[None] = len(levels)
     new = places.get("", len(levels))
-    return np.vstack([np.eye(len(levels)), shares])[[places.get(cell, new) for cell in column]]
+    return np.eye(len(levels) + 1, len(levels))[[places.get(cell, new) for cell in column]]
 
 
 def _telling(hints: np.ndarray, plain: np.ndarray, classes: np.ndarray | None) -> tuple[int, ...]:
