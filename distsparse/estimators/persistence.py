@@ -78,7 +78,7 @@ def write_model(estimator: ResidualClassifier, store: ModelStore) -> None:
     training, parameters = estimator.training_, estimator.get_params()
     # In place of a generator, the seed that was drawn from it.
     parameters["random_state"] = training.settings.get("random_state", parameters["random_state"])
-    parameters = vars(validated(estimator.record, parameters))
+    parameters = dict(vars(validated(estimator.record, parameters)))
     if parameters.get("encoder") not in (None, "auto"):
         parameters["encoder"] = training.choices["encoder"]  # With its revision.
     names = getattr(estimator, "feature_names_in_", None)

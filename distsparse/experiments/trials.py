@@ -69,7 +69,7 @@ class Trial:
     def encoded(self) -> "Trial | None":
         """The same round on an encoder's vectors, if one was chosen."""
         data = self._data.encoded
-        return data and Trial(data, self.split, self.setting, self.seed)
+        return Trial(data, self.split, self.setting, self.seed) if data else None
 
     def of_training(self, values: Any) -> Any:
         return values[self.partial_labels >= 0]

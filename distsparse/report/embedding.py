@@ -13,6 +13,7 @@ from distsparse.io.samples import invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
 from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
+from distsparse.samples.blocks import dense
 from distsparse.samples.cells import holds_cells
 from distsparse.samples.types import Block
 
@@ -123,7 +124,7 @@ def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray,
     if LogCounts().suits(FitData(values, shape=source.shape[1:] * (source.ndim > 2))):
         values = LogCounts().transform(values)  # Else the map would show the sequencing depth.
     if values.shape[1] == 2:
-        return rows, values.toarray() if source.sparse else values, "The two features"
+        return rows, dense(values), "The two features"
     return rows, _map(_principal_components(values, seed), seed), "t-SNE of the features"
 
 

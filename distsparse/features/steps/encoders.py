@@ -6,6 +6,7 @@ takes the offer applies them once to each sample.
 
 import math
 import threading
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self, TypeVar, cast
@@ -103,7 +104,7 @@ def white_of(photos: np.ndarray) -> int | None:
 def _network(kind: type[Loaded], model: str) -> Loaded:
     """The one copy that this process has."""
     with _loading:
-        return cast(Loaded, _load(kind, model))
+        return cast(Loaded, _load(cast(Hashable, kind), model))
 
 
 @lru_cache(maxsize=2)

@@ -100,7 +100,7 @@ class TrainingData:
     def encode(self, run: Run) -> Encoded | None:
         """Have the workers encode the samples that `fit` takes, if an encoder is chosen."""
         classifier, samples = self._classifier(), self._samples()
-        settings = validated(classifier.record, vars(classifier))
+        settings: Any = validated(classifier.record, vars(classifier))
         shape = shifted_shape(samples.shape[1:], getattr(settings, "image_shape", None))
         if not (offer := offer_for(FitData(samples, shape=shape), classifier.wanted_encoder())):
             return None
