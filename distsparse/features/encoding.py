@@ -28,7 +28,7 @@ DEFAULT_MODELS = {
 }
 
 _SMALLEST_PHOTO = 32
-_BLOCK_ROWS = {"text": 1024, "photos": 128}  # Several seconds of one core.
+_BLOCK_ROWS = {"text": 1024, "photos": 32}  # Several seconds of one core.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
     python scripts/benchmarks/encoders.py DATA FOLDER [text] [photos] [direct] [rate]
 
 DATA has banking77.csv and cifar10.zip. Each is encoded once, by `convert`, into FOLDER, and later
-runs reuse those vectors. `direct` checks that a job on the photos themselves gets the same ones.
+runs reuse those vectors. The photos take about half an hour of one core.
+`direct` checks that a job on the photos themselves gets the same ones.
 """
 
 import argparse
@@ -141,7 +142,7 @@ class Bare:
         else:
             with zipfile.ZipFile(source) as archive:
                 samples = [Image.open(io.BytesIO(archive.read(n))) for n in archive.namelist()]
-            settings = {"size": {"shortest_edge": 112}, "do_center_crop": False}
+            settings = {"size": {"shortest_edge": 224}, "do_center_crop": False}
         with torch.inference_mode():
             for rows in spans(len(samples), BATCH):
                 self.model(**self.prepare(samples[rows], return_tensors="pt", **settings))
@@ -174,11 +175,11 @@ def rate(options):
     import torch
 
     torch.set_num_threads(thread_count(None))
-    kinds = {"text": (some_texts, "csv", 2000), "photos": (some_photos, "zip", 400)}
+    kinds = {"text": (some_texts, "csv", 2000), "photos": (some_photos, "zip", 80)}
     for kind, (write, suffix, most) in kinds.items():
         bare, encoder = Bare(kind), DEFAULT_MODELS[kind]
         with tempfile.TemporaryDirectory() as folder:
-            write(options, 30, train := f"{folder}/train.{suffix}")
+            write(options, 20, train := f"{folder}/train.{suffix}")
             model, settings = f"{folder}/model.zarr", {"encoder": encoder}
             run_job(FitJob(train=[train], output=model, settings=settings))
             distsparse.classify(model, train, f"{folder}/warm.zarr")

@@ -114,10 +114,8 @@ class PhotoNetwork(Network):
 
     def encode(self, photos: np.ndarray) -> np.ndarray:
         """A vector for each of one or more (height, width, 3) photos of 8 bits."""
+        # Small photos get the model's own size too. Half of it doubles the error on small JPEGs.
         side, vectors = self._side, []
-        # DINOv2 takes any size. Small photos get half of its own, in a quarter of the time.
-        if self._module.config.model_type == "dinov2" and max(photos.shape[1:3]) <= side // 2:
-            side //= 2
         for part in spans(len(photos), max(1, self._batch_tokens * _USUAL_PATCH**2 // side**2)):
             squares = np.stack([_square(photo, side) for photo in photos[part]])
             pixels = torch.from_numpy((squares - self._mean) / self._spread).permute(0, 3, 1, 2)

@@ -47,7 +47,7 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_CODE = 2**16
 _CODE_CHUNK = 1024
-_SECONDS_TO_ENCODE = 0.05  # One query on one core: more than a text takes, less than a photo.
+_SECONDS_TO_ENCODE = 0.05  # One query on one core: between a text's time and a photo's.
 _QUERIES_PER_ROUND = 1024  # Enough to pay for a trip to every shard.
 
 
