@@ -37,6 +37,8 @@ class Layout:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
+        if self.dtype.startswith("StringDType"):  # As which a store keeps a table's cells.
+            object.__setattr__(self, "dtype", "object")
 
 
 @dataclass

@@ -161,7 +161,7 @@ def read_parts(
     if set(roles.features) & set(table.vectors):
         gaps = np.zeros(0, int)
     else:
-        gaps = rows.gaps() if data is rows else count_gaps(data)
+        gaps = count_gaps(data) if isinstance(data, np.ndarray) else rows.gaps()
     wanted = [*(names[column] for column in roles.described_by), *index[:1]]
     whole = read_columns(parts, wanted) if wanted else {}
     columns = {column: whole[names[column]] for column in roles.described_by}
