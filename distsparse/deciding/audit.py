@@ -78,4 +78,4 @@ def _count_wrong(probabilities: np.ndarray, classes: np.ndarray) -> int:
     usual = np.bincount(classes, own, n_classes) / counts
     confident = probabilities.max(axis=1) >= usual[best] - 1e-9
     rate = np.count_nonzero((best != classes) & confident) / max(np.count_nonzero(confident), 1)
-    return min(round(rate * n_rows), n_rows - 1)
+    return int(min(round(rate * n_rows), n_rows - 1))

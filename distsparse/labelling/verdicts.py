@@ -63,10 +63,11 @@ def judge_graph(
     found = partition.broadcast(found)
     held_out = np.zeros(record.scores.shape, np.float32)
     if len(chosen) < len(labels):  # No companion has seen the others.
+        seen = np.zeros(0) if own_points is None else own_points
         own = np.flatnonzero(partition.owns(labels.vertex))
         rows = labels.vertex[own] - partition.start
         plain = replace(found.pool, sharpness=1.0)
-        held_out[own] = plain.logits(record.scores[own], lambda part: own_points[rows[part]])
+        held_out[own] = plain.logits(record.scores[own], lambda part: seen[rows[part]])
         held_out = partition.reduce(held_out)
     held_out[chosen] = found.held_out
     return found._replace(held_out=held_out)

@@ -75,8 +75,8 @@ def validate(
             wrong[row, held] = explanation.class_index != classes[held]
             concentration[row, held] = explanation.concentration
             residual[held] = explanation.residual
-        so_far = (each[: row + 1, tried] for each in (wrong, concentration))
-        validation = Validation(*so_far, tried, residual[tried])
+        so_far = np.s_[: row + 1, tried]
+        validation = Validation(wrong[so_far], concentration[so_far], tried, residual[tried])
         if kappa >= _ALWAYS_TRIED and row - best_row(validation) >= _PATIENCE:
             break
     return validation

@@ -288,7 +288,7 @@ def test_queries_with_a_gap_are_refused_before_the_old_result_is_replaced(tmp_pa
     np.savez(train := tmp_path / "train.npz", X=samples[:20], y=np.arange(20) % 2)
     classify(train, train, output, method="nn")
     samples[-1, 0] = np.nan
-    np.savetxt(queries := tmp_path / "queries.csv", samples, delimiter=",")
+    np.save(queries := tmp_path / "queries.npy", samples)
     with pytest.raises(InputError, match="missing or infinite"):
         classify(train, queries, output, method="nn", overwrite=True)
     assert open_cube(output).sizes["sample"] == 20
