@@ -64,7 +64,7 @@ def test_a_detached_job_is_followed_by_status(run, client):  # noqa: F811
 
 
 def test_watching_a_refused_job_gives_its_cause_and_status(run, client, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("distsparse.io.samples.IN_MEMORY_BYTES", 0)  # Too large to check at first.
+    monkeypatch.setattr("distsparse.io.samples.QUICK_BYTES", 0)  # Too large to check at first.
     np.save(
         "holes.npy",
         np.where(np.arange(100)[:, None, None] == 99, np.nan, np.load("q.npz")["images"]),

@@ -169,7 +169,7 @@ def test_nan_is_refused_by_name_or_gets_its_own_status(
     images = IMAGES.copy()
     images[73, 2, 2] = images[10:20] = np.nan
     np.save(queries := tmp_path / "queries.npy", images)
-    monkeypatch.setattr("distsparse.io.samples.IN_MEMORY_BYTES", 0)  # Too large to check at first.
+    monkeypatch.setattr("distsparse.io.samples.QUICK_BYTES", 0)  # Too large to check at first.
     with pytest.raises(InputError, match=r"samples '10', '11'.*on_invalid='skip'"):
         classify(model, queries, output)
     unfinished = open_cube(output, allow_incomplete=True)

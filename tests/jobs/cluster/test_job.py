@@ -211,7 +211,7 @@ def test_a_job_reads_and_writes_an_object_store(client, s3_url, monkeypatch):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_missing_values_are_refused_by_name(run, tmp_path, monkeypatch, is_large):
-    monkeypatch.setattr("distsparse.io.samples.IN_MEMORY_BYTES", 0 if is_large else 1e9)
+    monkeypatch.setattr("distsparse.io.samples.QUICK_BYTES", 0 if is_large else 1e9)
     data = data_set(np.where(np.arange(N)[:, None] == 431, np.inf, POINTS))
     data.assign_coords(sample=IDS.astype(object)).to_zarr(tmp_path / "in.zarr", consolidated=False)
     with pytest.raises(InputError, match="tree-431"):
