@@ -77,5 +77,5 @@ def _count_wrong(probabilities: np.ndarray, classes: np.ndarray) -> int:
     counts = np.maximum(np.bincount(classes, minlength=n_classes), 1)
     usual = np.bincount(classes, own, n_classes) / counts
     confident = probabilities.max(axis=1) >= usual[best] - 1e-9
-    rate = np.count_nonzero((best != classes) & confident) / max(np.count_nonzero(confident), 1)
-    return int(min(round(rate * n_rows), n_rows - 1))
+    rate = float((best != classes)[confident].mean()) if confident.any() else 0.0
+    return min(round(rate * n_rows), n_rows - 1)

@@ -19,6 +19,7 @@ from distsparse.labelling.verdicts import Points, Verdicts, audit_labels, judge_
 from distsparse.samples.labels import Labels
 
 _NAME = "graph"
+_SAY = (0.25, 0.45)  # The graph's vote at which diffusion begins, and has its full strength.
 _SAMPLE = 2000  # Vertices on which a paper's model gets its slope.
 
 
@@ -95,10 +96,11 @@ def decide(
         logits += pool.bias
 
     assigned = np.where(mass > 0, logits.argmax(axis=1), -1)
-    # Diffusion mends the graph's own stray decisions, so it acts as far as the graph decides.
-    lead = max(2 * pool.members[0].weight - 1, 0) * (settings.threshold is None)
-    choices |= {"weights": pool.weights, "sharpening": lead * choose_mobility(partition.n_vertices)}
-    if mobility := lead * choose_mobility(partition.n_vertices):
+    # Diffusion mends the graph's own stray decisions, so it acts where the graph has a large vote.
+    say = float(np.interp(pool.members[0].weight, _SAY, [0, 1])) * (settings.threshold is None)
+    mobility = say * choose_mobility(partition.n_vertices)
+    choices |= {"weights": pool.weights, "sharpening": mobility}
+    if mobility:
         held = labels[(verdicts.suspicion <= 0.5) | (settings.model == "exact")]
         assigned = sharpen(graph, assigned, mass, held, mobility)
     probabilities = softmax(logits, axis=1).astype(np.float32, copy=False)
