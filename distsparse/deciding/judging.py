@@ -17,7 +17,7 @@ from distsparse.samples.labels import Labels
 
 logger = logging.getLogger(__name__)
 
-_MOST_JUDGES = 4000
+FEWEST_JUDGES, _MOST_JUDGES = 6, 4000  # Among fewer, leaving one out changes the whole model.
 _DOUBT = 1.5  # Standard errors behind the best, at which a member keeps 60% of a vote.
 _LEAST_VOTE = 0.05
 _STAND_IN = 0.7
@@ -125,6 +125,7 @@ class _Bench:
         self._record, self._shares, self._seed = record, shares, seed
         classes = record.labels.class_index[record.tried]
         able = np.flatnonzero(record.labels.counts[classes] > 1)
+        able = able if len(able) >= FEWEST_JUDGES else able[:0]
         self.judges = np.random.default_rng(seed).permutation(able)[:_MOST_JUDGES]
         self.classes = classes[self.judges]
         # A graph needs the linear companion far from the labels, whatever its record near them.

@@ -15,7 +15,7 @@ def outlook(summary: Mapping[str, Any]) -> list[str]:
         f"Expected error: {expected:.1%}. Always guessing the largest class errs on {guessing:.1%}."
     ]
     if not summary["held_out_labels"]:
-        sentences.append("That figure is only a guess, since no label could be held out.")
+        sentences.append("That figure is only a guess, since too few labels could be held out.")
     elif expected > _HARDLY_BETTER * guessing:
         sentences.append("The answers are little better than guessing.")
         if not summary.get("unfamiliar"):
