@@ -13,7 +13,7 @@ from distsparse.coding.explanation import Explanation
 from distsparse.coding.training import Training
 from distsparse.coding.tuning import draw_rows
 from distsparse.coding.verdicts import Verdict
-from distsparse.deciding.judging import FEWEST_JUDGES, Record, judge
+from distsparse.deciding.judging import Record, judge
 from distsparse.deciding.pool import Pool
 from distsparse.deciding.votes import with_votes
 from distsparse.features.chain import Chain, FitData, transform_together
@@ -112,9 +112,8 @@ def fit_decider(
 
     # Supervised features have seen the very labels that a companion would be judged by.
     may_vote = has_companions and settings["reduction"] != "rs"
-    # With no record to go by, the code is believed where its shifts tell it more.
-    may_vote = may_vote and (counts[counts > 1].sum() >= FEWEST_JUDGES or not settings["shifts"])
-    record = Record("code", labels, np.searchsorted(labels.vertex, rows), _scores(residual))
+    tried, shifts = np.searchsorted(labels.vertex, rows), bool(settings.get("shifts"))
+    record = Record("code", labels, tried, _scores(residual), is_favoured=shifts)
     shares = counts / len(classes) if training.is_default else None
     pool = judge(
         record, shares, points_of if may_vote else None, bool(columns), data.seed, n_jobs

@@ -17,8 +17,9 @@ from distsparse.samples.labels import Labels
 
 logger = logging.getLogger(__name__)
 
-FEWEST_JUDGES, _MOST_JUDGES = 6, 4000  # Among fewer, leaving one out changes the whole model.
+_FEWEST_JUDGES, _MOST_JUDGES = 6, 4000  # Among fewer, leaving one out changes the whole model.
 _DOUBT = 1.5  # Standard errors behind the best, at which a member keeps 60% of a vote.
+_BEATEN = 2.0  # Standard errors.
 _LEAST_VOTE = 0.05
 _STAND_IN = 0.7
 # The log-likelihood that a pool gains only by being fitted to its judges, and a gain for each
@@ -37,7 +38,8 @@ class Record:
     """How the main model scores the labels at the positions `tried`, each without that label.
 
     A model that has seen the unlabelled samples gives the `cluster_slope`: the one at which its
-    scores are right if the classes are the clusters that it found there.
+    scores are right if the classes are the clusters that it found there. One that knows more of
+    the data than the labels show, as shifts do, `is_favoured`: it votes alone until it is beaten.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Record:
     tried: np.ndarray
     scores: np.ndarray
     cluster_slope: float | None = None
+    is_favoured: bool = False
 
 
 class Judgement(NamedTuple):
@@ -83,7 +86,9 @@ def judge(
         main, names = candidates[0], COMPANIONS if are_columns else ROTATABLE
         found = map_in_threads(lambda name: bench.tried(name, points_of, main), names, n_jobs)
         candidates += filter(None, found)
-    weights = choose_weights(np.array([bench.losses(each) for each in candidates]))
+    weights = choose_weights(
+        np.array([bench.losses(each) for each in candidates]), record.is_favoured
+    )
     belief = 0.0
     if record.cluster_slope is not None:
         slope, belief = bench.cluster_belief(_pooled(candidates, weights))
@@ -108,14 +113,18 @@ def judge(
     return Judgement(pool, held_out, replace(flips, sharpness=tail * flips.sharpness))
 
 
-def choose_weights(losses: np.ndarray) -> np.ndarray:
+def choose_weights(losses: np.ndarray, favours_first: bool = False) -> np.ndarray:
     """Each member's vote, from its row of log-losses: the less, the more clearly it trails."""
     n_members, n_judges = losses.shape
+    alone = np.eye(n_members)[0]
     if n_judges < 2:
-        return np.full(n_members, 1 / n_members)
+        return alone if favours_first else np.full(n_members, 1 / n_members)
     behind = losses - losses[losses.sum(axis=1).argmin()]
     errors = behind.std(axis=1) / np.sqrt(n_judges) + 1e-12
-    return _without_slivers(np.exp(-np.square(behind.mean(axis=1) / errors / _DOUBT) / 2))
+    lags = behind.mean(axis=1) / errors
+    if favours_first and lags[0] < _BEATEN:
+        return alone
+    return _without_slivers(np.exp(-np.square(lags / _DOUBT) / 2))
 
 
 class _Bench:
@@ -125,7 +134,7 @@ class _Bench:
         self._record, self._shares, self._seed = record, shares, seed
         classes = record.labels.class_index[record.tried]
         able = np.flatnonzero(record.labels.counts[classes] > 1)
-        able = able if len(able) >= FEWEST_JUDGES else able[:0]
+        able = able if len(able) >= _FEWEST_JUDGES else able[:0]
         self.judges = np.random.default_rng(seed).permutation(able)[:_MOST_JUDGES]
         self.classes = classes[self.judges]
         # A graph needs the linear companion far from the labels, whatever its record near them.

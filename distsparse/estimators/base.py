@@ -162,13 +162,14 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if getattr(self, "reject", None):
             answers = self.explain(X).class_index
             return np.append(self.classes_, self.rejected_label_)[answers]
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        check_is_fitted(self)
+        if self.training_.is_default:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        features = self._features(self._validate_queries(X))
+        return self.classes_[self._verdict(features).residual.argmin(axis=1)]
 
     def decision_function(self, X: Samples | ArrayLike) -> np.ndarray:
-        """Each class's log-probability or, in the papers' methods, minus its residual.
-
-        For two classes it is the second's score less the first's.
+        """Each class's log-probability. For two classes, the second's less the first's.
 
         Parameters
         ----------
@@ -178,7 +179,7 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         array of shape (queries, classes), or (queries,) for two classes
         """
-        scores = self._scores(X)
+        scores = np.log(self.predict_proba(X) + 1e-300)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def describe_atoms(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -252,12 +253,6 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _is_default(self, settings: dict[str, Any]) -> bool:
         """Whether this is the self-tuning method, rather than one that a paper defines."""
         return False
-
-    def _scores(self, X: Samples | ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        if self.training_.is_default:
-            return np.log(self.explain(X).probabilities + 1e-300)
-        return -self._verdict(self._features(self._validate_queries(X))).residual
 
     def _features(self, queries: Samples) -> np.ndarray:
         return self.training_.features_of(queries)

@@ -43,6 +43,12 @@ def test_votes_follow_the_evidence():
     assert weights[0] > weights[1] > 0.95 * weights[0] > weights[2] > weights[3] == 0
 
 
+def test_a_favoured_model_votes_alone_until_it_is_clearly_beaten():
+    best, noise = np.ones(400), np.resize([-1.0, 1.0], 400)  # A standard error of 0.05.
+    assert choose_weights(np.array([best + noise + 0.09, best]), True).tolist() == [1, 0]
+    assert choose_weights(np.array([best + noise + 0.11, best]), True)[1] > 0.7
+
+
 def test_companions_take_over_from_a_useless_model_and_are_stored():
     random = np.random.default_rng(0)
     X, useless = random.normal(size=(2400, 4)), random.normal(size=(2400, 2))

@@ -195,7 +195,7 @@ def test_a_rerun_goes_on_from_the_graph_and_the_checkpoint(run, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         cluster(data_set(), tmp_path / "out.zarr", **options)
     steps.clear()
-    monkeypatch.setattr("distsparse.jobs.cluster.job.from_features", None)
+    monkeypatch.setattr("distsparse.jobs.cluster.job.features_builder", None)
     cube = cluster(data_set(), tmp_path / "out.zarr", **options | {"partitions": None})
 
     np.testing.assert_array_equal(cube["score"], undisturbed["score"])
