@@ -101,7 +101,8 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             if training.is_default:
                 weights = self.decider_.pool.weights
                 self.choices_["weights"] = {name: round(each, 3) for name, each in weights.items()}
-        choices = self.choices_.items()
+        # A code that votes alone is no news.
+        choices = [pair for pair in self.choices_.items() if pair != ("weights", {"code": 1})]
         if taken := [f"{name}={value}" for name, value in choices if value is not False]:
             logger.info("Chose %s.", ", ".join(taken))
         return self

@@ -84,7 +84,7 @@ def test_a_hopeless_companion_sees_few_of_many_labels():
         read.append(len(rows))
         return X[rows]
 
-    assert fit_companion(Ridge(), points_of, labels, labels.vertex, lambda *_: 10, 0) is None
+    assert fit_companion(Ridge(), points_of, labels, labels.vertex, lambda *_: 20, 0) is None
     assert read == [100]
     _, scores = fit_companion(Ridge(), points_of, labels, labels.vertex, lambda *_: 1, 0)
     assert np.mean(scores.argmax(axis=1) == labels.class_index) > 0.99

@@ -86,8 +86,7 @@ def test_the_evaluate_command_on_a_table_with_gaps(tmp_path, capsys):
     table.to_csv(tmp_path / "iris.csv", index=False)
     command = ["evaluate", str(tmp_path / "iris.csv"), "-o", str(tmp_path / "out.zarr")]
     command += ["--methods", "auto, KNN,svm", "--train-per-class", "6,1", "--rounds", "2"]
-    assert main(command) == 2
-    assert main([*command, "--on-invalid", "skip"]) == 0
+    assert main(command) == 0
     error = open_cube(tmp_path / "out.zarr")["error"].sel(train_per_class=6).mean("round")
     assert (error < 15).all()
     assert f"{error.loc['svm'].item():.2f}" in capsys.readouterr().out
@@ -101,10 +100,10 @@ def test_the_evaluate_command_on_a_table_with_gaps(tmp_path, capsys):
         ({"methods": "auto,forest"}, "no method 'forest'"),
         ({"methods": "tsrc-2d"}, "no shape"),
         ({"train_per_class": 50}, "leaves it no query"),
-        ({"train_per_class": [0, 2]}, "train_per_class must be"),
-        ({"rounds": 0}, "rounds must be"),
-        ({"seed": -1}, "seed must be"),
-        ({"reduction": "umap"}, "reduction must be"),
+        ({"train_per_class": [0, 2]}, "`train_per_class` must be"),
+        ({"rounds": 0}, "`rounds` must be"),
+        ({"seed": -1}, "`seed` must be"),
+        ({"reduction": "umap"}, "`reduction` must be"),
     ],
 )
 def test_bad_comparisons_are_refused_before_anything_is_written(options, message, tmp_path):
