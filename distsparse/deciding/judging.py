@@ -82,7 +82,8 @@ def judge(
     """
     bench = _Bench(record, shares, seed)
     candidates = [bench.enrolled(record.name, record.scores)]
-    if points_of is not None and (len(bench.judges) or record.cluster_slope is None):
+    has_say = len(bench.judges) or not (record.cluster_slope or record.is_favoured)
+    if points_of is not None and has_say and len(record.labels) > 1:
         main, names = candidates[0], COMPANIONS if are_columns else ROTATABLE
         found = map_in_threads(lambda name: bench.tried(name, points_of, main), names, n_jobs)
         candidates += filter(None, found)

@@ -67,8 +67,9 @@ def test_text_truth_is_scored_against_numeric_classes(tmp_path):
     truth = ["0", "1", "1", "x", *[""] * 6]
     cube.write({}, label=[0, 1, 0, 0, *[1] * 6], true_label=truth, status=1)
 
-    summary = summarise_samples(cube)
+    summary = summarise_samples(cube, np.array([1, 3]), 4)
     assert (summary["correct"], summary["scored"], summary["unknown_class"]) == (2, 3, 1)
+    assert summary["guessing_error"] == 0.25
     assert summary["classes"] == {"0": 3, "1": 7}
 
 
