@@ -30,7 +30,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def make_classifier(method: str = "auto", **params: object) -> "ResidualClassifier":
-    """The classifier of a method, by the name that `--method` takes.
+    """The classifier of a method, by its name.
 
     Parameters
     ----------

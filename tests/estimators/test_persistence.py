@@ -65,7 +65,9 @@ def test_further_state_is_stored_with_a_model(tmp_path):
     extras = {"slope": 2.5, "trees": ({"cuts": np.eye(3)}, {"words": np.array(["é", "bb"])})}
     model.restore(model.classes_, replace(model.training_, extras=extras))
     save_model(model, tmp_path / "model.zarr")
-    np.testing.assert_equal(load_model(tmp_path / "model.zarr").training_.extras, extras)
+    stored = load_model(tmp_path / "model.zarr").training_.extras
+    assert stored.pop("decider")
+    np.testing.assert_equal(stored, extras)
 
 
 def test_column_names_are_kept(tmp_path):
