@@ -22,11 +22,12 @@ _DOUBT = 1.5  # Standard errors behind the best, at which a member keeps 60% of 
 _BEATEN = 2.0  # Standard errors.
 _LEAST_VOTE = 0.05
 _STAND_IN = 0.7
-# The log-likelihood that a pool gains only by being fitted to its judges, and a gain for each
-# judge that is too slight to tell overlapping classes from flips.
-_OPTIMISM, _SLIGHT = 1.0, 0.005
+# Times the root of the judges' number: the log-likelihood that a pool gains by chance, and by being
+# fitted to them.
+_OPTIMISM = 0.27
+_MOST_FLIPS = 1 / 3  # Clusters that contradict more labels than this are not the classes.
 # Clusters that leave more than this mean doubt are ever less likely to be the classes.
-_CLEAR_DOUBT, _CLARITY = 0.035, 4
+_CLEAR_DOUBT, _CLARITY = 0.03, 4
 _CLEAR_EVIDENCE = 4.0  # In log-likelihood, before flips are taken out of the probabilities.
 # Scores level off deep inside a cluster, so the best softmax leaves every other class a small
 # chance there. Among many classes those chances outweigh a flip's, unless the slope is steepened.
@@ -99,6 +100,7 @@ def judge(
     judged = held_out[bench.judges], bench.classes
     flips = fit_flips(*judged)
     is_flipped = flips.log_likelihood(*judged) > Flips().log_likelihood(*judged) + _CLEAR_EVIDENCE
+    flips = replace(flips, sharpness=max(flips.sharpness, belief))
     sharpness = flips.sharpness if is_flipped else 1.0
     confidence = softmax(sharpness * (judged[0] if len(bench.judges) else held_out), 1).max(axis=1)
     spared = [each.member.name for each in candidates if bench.can_stand_in(each, held_out)]
@@ -185,13 +187,16 @@ class _Bench:
         if not len(self.judges):
             return slope, 1.0
         logits = slope * self._record.scores[self.judges].astype(np.float64)
+        if np.mean(logits.argmax(axis=1) != self.classes) > _MOST_FLIPS:
+            return slope, 0.0
         flips = fit_flips(logits, self.classes)
         overlapping = Flips().log_likelihood(pooled[self.judges], self.classes)
-        overlapping -= _OPTIMISM + _SLIGHT * len(self.judges)
+        overlapping -= _OPTIMISM * len(self.judges) ** 0.5
         doubt = 1 - softmax(flips.sharpness * logits, axis=1).max(axis=1).mean()
         prior = _CLARITY * np.log(_CLEAR_DOUBT / max(doubt, _CLEAR_DOUBT / 4)) - flips.surprise
         belief = expit(prior + flips.log_likelihood(logits, self.classes) - overlapping)
-        return slope * flips.sharpness, float(_without_slivers(np.array([belief, 1 - belief]))[0])
+        slope *= max(flips.sharpness, 1)  # Flips make clusters seem softer than they are.
+        return slope, float(_without_slivers(np.array([belief, 1 - belief]))[0])
 
 
 def _towards_clusters(

@@ -85,6 +85,13 @@ def test_flips_between_clear_clusters_are_no_doubt_about_the_answer():
     np.testing.assert_array_equal(suspicion > 0.5, flipped)
 
 
+def test_held_out_scores_that_contradict_every_label_overrule_none():
+    classes = np.arange(20) % 2
+    found = judge(record_of(np.eye(2)[1 - classes], classes, cluster_slope=9.0), np.full(2, 0.5))
+    assert not audit(found.held_out, classes, found.flips)[1].any()
+    assert found.pool.expected_error > 0.4
+
+
 def test_mistakes_between_similar_classes_are_found():
     random = np.random.default_rng(0)
     truth = np.arange(3000) % 6

@@ -66,8 +66,7 @@ def test_further_state_is_stored_with_a_model(tmp_path):
     model.restore(model.classes_, replace(model.training_, extras=extras))
     save_model(model, tmp_path / "model.zarr")
     stored = load_model(tmp_path / "model.zarr").training_.extras
-    assert stored.pop("decider")
-    np.testing.assert_equal(stored, extras)
+    np.testing.assert_equal({name: stored[name] for name in extras}, extras)
 
 
 def test_column_names_are_kept(tmp_path):

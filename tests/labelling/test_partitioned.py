@@ -12,13 +12,25 @@ from sklearn.datasets import make_blobs
 from distsparse.graph.framelets import Framelets
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.weights import graph_from_points
-from distsparse.labelling.progress import Watcher
+from distsparse.labelling.build import Built
+from distsparse.labelling.progress import UNWATCHED, Watcher
 from distsparse.labelling.quadratic import label_kernel
 from distsparse.labelling.settings import MODELS, Settings
-from distsparse.labelling.solve import label_vertices
+from distsparse.labelling.solve import solve
 from distsparse.labelling.suggestions import suggest
 from distsparse.neighbors import cells
 from distsparse.samples.partition import Partition, run_partitioned
+
+
+def solved(partition, views, labels, settings, watcher=UNWATCHED):
+    """The solution on given graphs, whose vertices are the samples."""
+    shelf = {
+        f"adjacency-{at}.{partition.rank}": own(partition, view) for at, view in enumerate(views)
+    }
+    shelf[f"vertex-of-row.{partition.rank}"] = np.arange(partition.start, partition.stop)
+    bounds, names = partition.bounds.tolist(), list(map(str, range(len(views))))
+    built, in_order = Built(shelf, bounds, bounds, names, {}), labels[np.argsort(labels.vertex)]
+    return solve(built, partition, in_order, replace(settings, affinity="precomputed"), watcher)
 
 
 def own(partition, rows):
@@ -105,16 +117,15 @@ def test_whole_pipeline(problem, monkeypatch, model, n_labels, holds_root):
         settings = replace(settings, nu=2.0, max_iter=150)
 
     def program(partition):
-        loaders = [own(partition, view).copy for view in views]
-        result = label_vertices(partition, loaders, labels, settings)
-        picks = suggest(result.graph, labels, result.per_vertex["confidence"], 3)
-        return SimpleNamespace(**result.per_vertex, **result.per_label), picks
+        result = solved(partition, views, labels, settings)
+        picks = suggest(result.graph, labels, result.confidence, 3)
+        return SimpleNamespace(**result.for_samples(slice(partition.start, partition.stop))), picks
 
     whole, picks = program(Partition.whole(2100))
     parts, split_picks = zip(*run_partitioned([0, 900, 2100], program), strict=True)
     np.testing.assert_allclose(np.vstack([p.score for p in parts]), whole.score, atol=1e-4)
     np.testing.assert_array_equal(np.hstack([p.class_index for p in parts]), whole.class_index)
-    np.testing.assert_allclose(parts[1].suspicion, whole.suspicion, atol=1e-3)
+    np.testing.assert_allclose(np.hstack([p.suspicion for p in parts]), whole.suspicion, atol=1e-3)
     np.testing.assert_array_equal(split_picks, [picks, picks])
     assert np.mean(whole.class_index == truth) > 0.95
 
@@ -132,9 +143,7 @@ def test_a_cancelled_run_resumes_to_the_same_bits(problem, model, n_labels):
 
     def run(watcher):
         settings = Settings(model, nu=3.0, max_iter=60)
-        return label_vertices(
-            Partition.whole(800), [adjacency.copy], labels, settings, watcher
-        ).per_vertex["score"]
+        return solved(Partition.whole(800), [adjacency], labels, settings, watcher).scores
 
     while True:
         try:

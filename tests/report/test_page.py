@@ -59,7 +59,8 @@ def photos(tmp_path):
 def test_a_classification_of_images_and_the_same_once_they_are_gone(photos, show, tmp_path):
     distsparse.classify(*photos, tmp_path / "out.zarr", shifts=0)
     page = show(tmp_path / "out.zarr")
-    everything = ["classes", "errors", "explanations", "confidence", "least-certain", "job"]
+    everything = ["outlook", "classes", "errors", "explanations", "confidence", "reliability"]
+    everything += ["least-certain", "job"]
     assert panels(page) == everything
     assert set(NAMES) <= set(page.locator("#least-certain td").all_inner_texts())
     assert set(NAMES) <= set(plotted_text(page, "classes"))
@@ -164,6 +165,7 @@ def test_a_clustering_has_a_map_and_lists_a_flipped_label(tmp_path, show):
     np.testing.assert_array_equal(nearest % 3, np.arange(90) % 3)
     (tmp_path / "data.npz").unlink()
     assert panels(show(tmp_path / "out.zarr")) == [
+        "outlook",
         "classes",
         "suspects",
         "confidence",
