@@ -90,6 +90,7 @@ def test_a_model_for_the_other_kind_is_refused(extra):
 def test_a_download_is_announced_and_its_failure_names_the_way_out(
     extra, monkeypatch, tmp_path, caplog
 ):
+    caplog.set_level("INFO", "distsparse")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match=r"dinov2-small cannot be used.*`encoder=None`"):
