@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import xarray as xr
 from processes import Cluster, command
-from workloads import draw_per_class, float32_rate, mnist
+from workloads import draw_per_class, float32_rate, mnist, use_own_blas_kernel
 
 import distsparse
 
@@ -114,6 +114,7 @@ def memory():
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     benchmarks = {"startup": startup, "scaling": scaling, "mnist": all_of_mnist, "memory": memory}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

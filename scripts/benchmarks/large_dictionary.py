@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from distributed import Client, LocalCluster
-from workloads import draw_per_class, float32_rate, mnist
+from workloads import draw_per_class, float32_rate, mnist, use_own_blas_kernel
 
 from distsparse import classify
 
@@ -52,4 +52,5 @@ def main(name):
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     main(sys.argv[1] if len(sys.argv) > 1 else "all")

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
-from workloads import best_seconds, mnist
+from workloads import best_seconds, mnist, use_own_blas_kernel
 
 from distsparse import make_classifier
 
@@ -35,6 +35,7 @@ def compare(X, y, queries, n_jobs):
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     make_classifier("nn").fit(np.eye(9), np.arange(9) % 2).predict(np.eye(9))
     for name, *problem in workloads():
         print(f"{name}: one core {compare(*problem, 1)}; all {compare(*problem, -1)}", flush=True)

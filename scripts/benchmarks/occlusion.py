@@ -8,7 +8,7 @@ import time
 import numpy as np
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
-from workloads import data_set, draw_per_class
+from workloads import data_set, draw_per_class, use_own_blas_kernel
 
 from distsparse import SparseRepresentationClassifier, Status
 
@@ -96,6 +96,7 @@ def rejection(faces, rate=0.1):
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     with threadpool_limits(1):
         SparseRepresentationClassifier(occlusion=True).fit(np.eye(2), [0, 1]).predict(np.eye(2))
         occlusion(data_set("yaleb"))

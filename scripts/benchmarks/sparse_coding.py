@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from workloads import best_seconds, draw_per_class, mnist, spams_lasso
+from workloads import best_seconds, draw_per_class, mnist, spams_lasso, use_own_blas_kernel
 
 from distsparse import make_classifier, sparse_code
 
@@ -91,4 +91,5 @@ def compare_sum_and_cores(work):
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     main(sys.argv[1] if len(sys.argv) > 1 else "ABCDE")

@@ -1,12 +1,34 @@
 """Data and clocks for the classifiers' benchmarks."""
 
 import os
+import sys
 import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from llvmlite import binding
+from threadpoolctl import threadpool_info
+
+
+def use_own_blas_kernel():
+    """Run this script, and every process that it starts, on the processor's own BLAS kernel.
+
+    An inherited setting can halve OpenBLAS's rate, and the copy inside the SPAMS wheel does not
+    recognise new processors. OpenBLAS chooses as it loads, so the script starts again. Where
+    `NUMBA_CPU_FEATURES` holds our kernels to AVX2, it holds the peers to that too.
+    """
+    features = os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten()
+    own = "SkylakeX" if "+avx512f" in features else "Haswell" if "+avx2" in features else None
+    if own and os.environ.get("OPENBLAS_CORETYPE") != own:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"OPENBLAS_CORETYPE": own})
+    print(f"BLAS kernel: {blas_kernels()}", flush=True)
+
+
+def blas_kernels():
+    """What the BLAS libraries that are loaded say they run."""
+    libraries = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    return ", ".join(sorted({each.get("architecture", each["internal_api"]) for each in libraries}))
 
 
 @cache
@@ -35,17 +57,9 @@ def best_seconds(function, within=1.5, at_most=5):
 
 
 def spams_lasso(atoms, queries, penalty, n_threads=-1):
-    return _spams().lasso(queries.T, D=atoms.T, lambda1=penalty, mode=2, numThreads=n_threads).T
-
-
-@cache
-def _spams():
-    # The OpenBLAS inside the SPAMS wheel does not recognise new processors.
-    is_wide = binding.get_host_cpu_features().get("avx512f")
-    os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX" if is_wide else "Haswell")
     import spams
 
-    return spams
+    return spams.lasso(queries.T, D=atoms.T, lambda1=penalty, mode=2, numThreads=n_threads).T
 
 
 def float32_rate():
