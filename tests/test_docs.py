@@ -5,21 +5,18 @@ import pytest
 
 import distsparse
 from distsparse.cli import commands
+from scripts import pages
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    for example in examples(page):
-        exec(compile(example, str(page), "exec"), names)
+@pytest.mark.parametrize("page", list(filter(pages.runnable_blocks, PAGES)), ids=lambda p: p.name)
+def test_examples_run(page, tmp_path):
+    pages.run(page, tmp_path)
+    if pages.is_guide(page):
+        drawn = {file.name for file in tmp_path.iterdir()}
+        assert {shown.name for shown in pages.pictures(page)} <= drawn
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
