@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Group, Parameter
 
@@ -103,6 +103,10 @@ class ReadOptions:
                 raise InputError(f"`{name}` must be {allowed}, not {value!r}.")
         if self.resize and len(parse_shape(self.resize)) != 2:
             raise InputError(f"`resize` takes a height and a width, as in 32x32: {self.resize}.")
+
+    def located(self, locate: Callable[[str], str]) -> Self:
+        """The same options, with `locate` applied to each file that they name."""
+        return replace(self, labels=self.labels and locate(self.labels))
 
 
 def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:
