@@ -29,11 +29,7 @@ class Job(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "output", locations.absolute(self.output))
-        if self.options.labels:
-            options = dataclasses.replace(
-                self.options, labels=locations.absolute(self.options.labels)
-            )
-            object.__setattr__(self, "options", options)
+        object.__setattr__(self, "options", self.options.located(locations.absolute))
 
     @abstractmethod
     def inputs(self) -> Mapping[str, Source]:
