@@ -5,7 +5,7 @@ kind: Component
 images:
   - name: distsparse
     newName: distsparse  # Where you pushed the image.
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 labels:
   - pairs:
