@@ -1,4 +1,4 @@
-"""The commands classify, fit, status, cancel and demo, as a user types them."""
+"""The commands classify, fit, status and cancel, as a user types them."""
 
 import json
 import subprocess
@@ -120,10 +120,3 @@ def test_commands_import_only_what_they_need():
     assert "Accuracy:" in small_job
     assert not small_job & {"distributed", "bokeh", "matplotlib"}
     assert not imported_by("status out.zarr") & {"distributed", "sklearn", "numba"}
-
-
-def test_the_demo_runs_both_jobs_well(run, client):  # noqa: F811
-    status, out, _ = run(f"demo --scheduler {client.scheduler.address}")
-    accuracies = [float(line.split()[1][:-1]) for line in out.splitlines() if "Accuracy" in line]
-    assert (status, len(accuracies)) == (0, 2)
-    assert min(accuracies) > 90
