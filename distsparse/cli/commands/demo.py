@@ -51,7 +51,7 @@ def demo(
         print("\nGive -o FOLDER to keep the inputs and the results, with a report of each.")
         return
 
-    _run_both_jobs(output, cluster, overwrite)
+    _run_both_jobs(output.absolute(), cluster, overwrite)
 
     from distsparse.report.page import write_report
 
