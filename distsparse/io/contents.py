@@ -1,9 +1,9 @@
 """What a format's reader is asked for, and what it hands back."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -66,12 +66,17 @@ class Contents:
 
 @dataclass(frozen=True)
 class LabelFile:
-    """The file that `labels` names. Without ids, its labels are in the samples' order."""
+    """A file that `labels` names. Without ids, its labels are in the samples' order."""
 
     location: str
     labels: np.ndarray
     ids: np.ndarray | None = None
     columns: Sequence[str] = ()
+    # What only a sheet from `review` has.
+    is_sheet: bool = False
+    proposed: frozenset[str] = frozenset()
+    source: str | None = None  # The name of the input that it is about, if a job had several.
+    rows: np.ndarray | None = None  # Which sample each id means, where samples share ids.
 
     @cached_property
     def id_set(self) -> frozenset[str]:
@@ -88,6 +93,14 @@ class Request:
     # Where the blocks of a format that reads only from start to end are put.
     collect: Collect = rows.collect
     asks: bool = True  # Whether there are options with which to settle a doubt about ids.
+    # The files to lay over the labels of the input, or over those of `label_file`.
+    amendments: Sequence[LabelFile] = ()
+
+    def with_files(self, files: Sequence[LabelFile]) -> Self:
+        """The first of the `files` takes the place of the input's labels, unless it is a sheet."""
+        if files and not files[0].is_sheet:
+            return replace(self, label_file=files[0], amendments=files[1:])
+        return replace(self, amendments=files)
 
     @property
     def needs_own_labels(self) -> bool:

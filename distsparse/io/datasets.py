@@ -18,7 +18,7 @@ from distsparse.features.shapes import is_image
 from distsparse.io import formats
 from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Collect, Contents, Layout, Request, Role
 from distsparse.io.formats.memory import read_object
-from distsparse.io.labels import settle_labels
+from distsparse.io.labels import require_classes, settle_labels
 from distsparse.io.limits import MAX_TEXT_LENGTH, check_shape
 from distsparse.io.names import counted, quoted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
@@ -91,9 +91,8 @@ def open_dataset(
         options,
         role,
         layout(like) if isinstance(like, xr.Dataset) else like,
-        formats.read_label_file(options),
-        collect,
-    )
+        collect=collect,
+    ).with_files(formats.read_label_files(options))
     contents = formats.read_location(request) if location else read_object(source, request)
     return as_dataset(contents, request, quiet=quiet)
 
@@ -107,6 +106,11 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
 
         join_labels(contents, request.label_file, request)
     settle_labels(contents, request)
+    if request.amendments:
+        from distsparse.io.amendments import amend_labels
+
+        amend_labels(contents, request)
+    require_classes(contents, request)
     if contents.column_kinds or (request.like and request.like.column_kinds):
         from distsparse.io.tables.matching import shape_cells
 
@@ -177,7 +181,7 @@ def shared_layout(training: xr.Dataset, others: Iterable[Source], options: ReadO
     whole = layout(training)
     if training.attrs["kind"] != "counts" or not (genes := whole.feature_names):
         return whole
-    unlabelled = replace(options, labels=None, label_column="none")
+    unlabelled = replace(options, labels=(), label_column="none")
     for source in others:
         other = open_dataset(source, unlabelled, role="queries", quiet=True)
         if names := layout(other).feature_names:

@@ -16,14 +16,13 @@ import pyarrow.csv
 import xarray as xr
 
 from distsparse.errors import InputError
+from distsparse.io.names import FORMULA
 from distsparse.io.outputs import new_file
 from distsparse.kernels.threads import map_ahead
 from distsparse.stores import cubes, groups, locations
 
 _SLAB_CELLS = 2_000_000
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-# A spreadsheet runs text that begins so as a formula, unless it is a plain number.
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -154,7 +153,7 @@ def _header(names: list[str], delimiter: str) -> bytes:
 def _defused(texts: Any) -> Any:
     """Text that a spreadsheet would run, behind the apostrophe that keeps it text."""
     is_formula = pc.and_not(
-        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NUMBER)
+        pc.match_substring_regex(texts, f"^{FORMULA}"), pc.match_substring_regex(texts, _NUMBER)
     )
     return pc.if_else(is_formula, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
 

@@ -43,7 +43,7 @@ class Version:
 
 
 def fingerprint(source: Any, options: ReadOptions = DEFAULT_OPTIONS) -> str:
-    """A digest of `source` and its label file, which changes whenever one of them does."""
+    """A digest of `source` and its label files, which changes whenever one of them does."""
     return version_of(source, options).fingerprint
 
 
@@ -104,7 +104,7 @@ def file_state(location: str) -> FileState:
 
 
 def _parts(source: Any, options: ReadOptions) -> list[Any]:
-    return [source] if options.labels is None else [source, options.labels]
+    return [source, *options.labels]
 
 
 def _is_location(source: Any) -> bool:

@@ -34,7 +34,10 @@ def open_together(
     """The samples to cluster. Of several inputs, `input(sample)` names the one that has each."""
     if len(sources) == 1:
         return open_dataset(sources[0], options, role="cluster", quiet=quiet)
-    names, file = _names_of(sources), formats.read_label_file(options)
+    names, files = _names_of(sources), formats.read_label_files(options)
+    # Every option but this one does its work on the parts.
+    request = Request(" + ".join(names), ReadOptions(unlabeled=options.unlabeled), "cluster")
+    file = request.with_files(files).label_file
     leader, parts = _read_alike(sources, options, file)
     sizes = [part.sizes["sample"] for part in parts]
     inputs = np.repeat(np.array(names, object), sizes)
@@ -43,8 +46,7 @@ def open_together(
     if (is_clashing := _clashing(own_ids, inputs)).any():
         ids = inputs + ":" + as_texts(own_ids)
         notes.append(f"Inputs share ids, so each id begins with its input, as in {quoted(ids[0])}")
-    if file:
-        file = _for_all_samples(file, own_ids, ids, inputs, is_clashing)
+    files = [_for_all_samples(each, own_ids, ids, inputs, is_clashing) for each in files]
     labels, labeled = (None, None) if file else _own_labels(parts)
     # One table may have gaps in its numbers where the leader has none.
     kinds = next(filter(None, (part.attrs["column_kinds"] for part in parts)), None)
@@ -63,10 +65,8 @@ def open_together(
         labeled=labeled,
         notes=notes,
     )
-    # Every option but this one has done its work on the parts.
-    rest = ReadOptions(unlabeled=options.unlabeled)
-    request = Request(" + ".join(names), rest, "cluster", label_file=file)
-    return as_dataset(contents, request, quiet=quiet).assign(input=("sample", inputs))
+    dataset = as_dataset(contents, request.with_files(files), quiet=quiet)
+    return dataset.assign(input=("sample", inputs))
 
 
 def _names_of(sources: Sequence[Source]) -> list[str]:
@@ -125,6 +125,8 @@ def _find_leader(
         guessed += [(place, part)] * has_labels
     if errors:
         raise errors[0]
+    if not guessed and options.labels:  # Only sheets, which add to the inputs' own labels.
+        return 0, _read(sources[0], options, None, file)
     if not guessed:
         raise InputError(
             "None of the inputs has labels. Name their column with `label_column`, or a file of "
@@ -166,8 +168,10 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def _own_labels(parts: Sequence[xr.Dataset]) -> tuple[np.ndarray | None, np.ndarray]:
     pairs = list(map(labels_of, parts))
-    given = _joined([labels[labeled] for labels, labeled in pairs if labels is not None])
     labeled = np.concatenate([labeled for _, labeled in pairs])
+    if not labeled.any():
+        return None, labeled
+    given = _joined([labels[labeled] for labels, labeled in pairs if labels is not None])
     labels = np.zeros(len(labeled), given.dtype)
     labels[labeled] = given
     return written(labels) if labels.dtype == object else labels, labeled
@@ -191,6 +195,10 @@ def _for_all_samples(
         fitting = sizes.index[sizes == len(file.labels)]
         is_meant = inputs == fitting[0] if len(fitting) == 1 else None
         return file if is_meant is None else replace(file, ids=as_texts(ids[is_meant]))
+    if (is_meant := inputs == file.source).any():
+        rows = None if file.rows is None else file.rows + is_meant.argmax()
+        prefix = f"{file.source}:" if is_clashing.any() else ""
+        return replace(file, ids=prefix + file.ids, rows=rows)
     if not is_clashing.any():
         return file
     own = pd.Index(as_texts(own_ids))

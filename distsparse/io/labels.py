@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -106,32 +107,48 @@ def choose_label(
 
 
 def settle_labels(contents: Contents, request: Request) -> None:
-    """Mark the unlabelled samples, and refuse what no job can use."""
-    place = request.label_file.location if request.label_file else request.location
-    is_written = isinstance(contents.labels, WrittenText)
+    """Mark the unlabelled samples, and refuse classes that may be none."""
+    place, is_written = _place_of_labels(request), isinstance(contents.labels, WrittenText)
     if contents.labels is not None:
-        _mark_unlabeled(contents, request.options.unlabeled, place)
-    if contents.labels is None or contents.labeled is None or not contents.labeled.any():
-        if request.role in ("train", "cluster"):
-            raise InputError(
-                f"{place} has no labels. Name their column with `label_column`, or a file of "
-                "ids and labels with `labels`."
-            )
+        mark_unlabeled(contents, request.options.unlabeled, place)
+    if contents.labels is None or not contents.class_sizes:
         contents.labels = contents.labeled = None
         return
-    classes = list(contents.class_sizes)
     if request.role in ("train", "cluster") or (request.role == "data" and request.like):
-        _refuse_marks_of_no_label(contents.class_sizes, len(contents.labels), request, place)
-    if request.role in ("train", "cluster") and len(classes) == 1:
+        refuse_marks_of_no_label(contents.class_sizes, len(contents.labels), request, place)
+    if is_written and request.options.unlabeled != "none":
+        _refuse_respellings(list(contents.class_sizes), place)
+
+
+def require_classes(contents: Contents, request: Request) -> None:
+    """Refuse labels from which a job could learn nothing."""
+    place, classes = _place_of_labels(request), list(contents.class_sizes)
+    if request.role not in ("train", "cluster") or len(classes) > 1:
+        return
+    if classes:
         raise InputError(
             f"{place} has labels from one class only, {quoted(classes[0])}. At least two "
             "classes are needed."
         )
-    if is_written and request.options.unlabeled != "none":
-        _refuse_respellings(classes, place)
+    raise InputError(
+        f"{place} has no labels. Name their column with `label_column`, or a file of "
+        "ids and labels with `labels`."
+    )
 
 
-def _mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
+def _place_of_labels(request: Request) -> str:
+    return request.label_file.location if request.label_file else request.location
+
+
+def stands_for_none(texts: np.ndarray, mark: str | None) -> np.ndarray:
+    """A mask of the labels that are empty, or are the `mark` of no label."""
+    # The word "none" is the option's own, so a class "None" is marked by that spelling.
+    marks = {""} if mark in (None, "none") else {"", plain_spelling(as_text(mark))}
+    return np.array([plain_spelling(text) in marks for text in texts], bool)
+
+
+def mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
+    """Give the labels one type, mask the samples that have none, and count the classes."""
     assert contents.labels is not None
     given = contents.labels
     if given.dtype.kind not in "biufOSUT":
@@ -142,9 +159,7 @@ def _mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
         codes[~contents.labeled] = -1
     _refuse_too_many(np.asarray(values), len(codes), place)
     texts = np.array([*map(as_text, values), ""])
-    # The word "none" is the option's own, so a class "None" is marked by that spelling.
-    marks = {""} if mark in (None, "none") else {"", _spelling(as_text(mark))}
-    is_class = np.array([_spelling(text) not in marks for text in texts])
+    is_class = ~stands_for_none(texts, mark)
     counts = np.bincount(codes % len(texts), minlength=len(texts))
     is_class &= counts > 0
     classes = _typed_classes(np.asarray(values)[is_class[:-1]], texts[is_class], given)
@@ -154,7 +169,7 @@ def _mark_unlabeled(contents: Contents, mark: str | None, place: str) -> None:
     contents.labels, contents.labeled = table[codes], is_class[codes]
 
 
-def _spelling(text: str) -> str:
+def plain_spelling(text: str) -> str:
     return as_text(float(text)) if _NUMBER.fullmatch(text) else folded(text)
 
 
@@ -193,8 +208,8 @@ def _is_fraction(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not float(text).is_integer()
 
 
-def _refuse_marks_of_no_label(
-    class_sizes: dict[object, int], n_samples: int, request: Request, place: str
+def refuse_marks_of_no_label(
+    class_sizes: Mapping[Any, int], n_samples: int, request: Request, place: str
 ) -> None:
     """Ask before a job learns a class that may stand for the samples that have none."""
     sizes, mark = (

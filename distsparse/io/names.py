@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 FORMULA_ERRORS = {"#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+# A spreadsheet runs text that begins so as a formula, unless it is a plain number.
+FORMULA = r"(\s*[=+\-@＝＋－＠]|[\t\r])"
 
 _SURE_LABELS = {"label", "labels", "class", "classes", "target", "targets", "classlabel"}
 _LIKELY_LABELS = {

@@ -46,7 +46,8 @@ class ReadOptions:
     decimal
         The decimal mark of a table in which 1,234 or 1.234 could be read either way.
     labels
-        A file of ids and labels. It overrides the input's own labels.
+        A file of ids and labels, which replaces the input's own labels. Further files, and a sheet
+        from `review`, are laid over the labels so far, and their empty cells change nothing.
     unlabeled
         The label that means "no label", such as -1. "none" says that every label is a class.
     features
@@ -83,7 +84,7 @@ class ReadOptions:
     samples_in: Literal["rows", "columns"] | None = None
     header: Annotated[bool | None, Parameter(negative=None, negative_bool="no-")] = None
     decimal: Literal["point", "comma"] | None = None
-    labels: str | None = None
+    labels: Annotated[tuple[str, ...], Parameter(negative=())] = ()
     unlabeled: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     features: str | None = None
     numbered_from: Literal[0, 1] | None = None
@@ -94,6 +95,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         # Python callers pass numbers, tuples and paths. One spelling keeps a job's identity stable.
+        object.__setattr__(self, "labels", _spell_files(self.labels))
         for name, spell in _SPELLINGS.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, spell(value))
@@ -106,7 +108,7 @@ class ReadOptions:
 
     def located(self, locate: Callable[[str], str]) -> Self:
         """The same options, with `locate` applied to each file that they name."""
-        return replace(self, labels=self.labels and locate(self.labels))
+        return replace(self, labels=tuple(map(locate, self.labels)))
 
 
 def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:
@@ -133,13 +135,18 @@ def _spell_columns(columns: object) -> tuple[str, ...]:
     return tuple(name.strip() for names in lists for name in str(names).split(",") if name.strip())
 
 
+def _spell_files(files: Any) -> tuple[str, ...]:
+    if files is None:
+        return ()
+    return tuple(map(os.fspath, files if isinstance(files, tuple | list) else [files]))
+
+
 _SPELLINGS: dict[str, Callable[..., object]] = {
     "label_column": str,
     "id_column": str,
     "ignore_columns": _spell_columns,
     "text_columns": _spell_columns,
     "category_columns": _spell_columns,
-    "labels": os.fspath,
     "unlabeled": str,
     "image_shape": _spell_shape,
     "resize": _spell_shape,

@@ -30,12 +30,15 @@ def plot_embedding(cube: CubeLike, *, seed: int = 0) -> Figure:
 
     Parameters
     ----------
-    cube : a clustering's cube, or its location. The job's input must still be as it read it.
-    seed : the seed of the samples that are shown, and of their places.
+    cube
+        A clustering's cube, or its location. The job's input must still be as it read it.
+    seed
+        The seed of the samples that are shown, and of their places.
 
     Returns
     -------
-    figure : a Matplotlib figure.
+    figure :
+        A Matplotlib figure.
 
     Examples
     --------

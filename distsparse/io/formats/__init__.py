@@ -162,12 +162,17 @@ def read_location(request: Request) -> Contents:
         return reader(request)
 
 
-def read_label_file(options: ReadOptions) -> LabelFile | None:
-    if options.labels is None:
-        return None
+def read_label_files(options: ReadOptions) -> list[LabelFile]:
+    return [_read_label_file(locations.absolute(each), options) for each in options.labels]
+
+
+def _read_label_file(location: str, options: ReadOptions) -> LabelFile:
     from distsparse.io.formats.label_files import read_labels
 
-    location = locations.absolute(options.labels)
     name = format_of(location)
     with reading(location, name):
-        return read_labels(Request(location, replace(options, labels=None)), name)
+        return read_labels(Request(location, replace(options, labels=())), name)
+
+
+def read_label_file(options: ReadOptions) -> LabelFile | None:
+    return next(iter(read_label_files(options)), None)

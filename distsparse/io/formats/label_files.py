@@ -1,5 +1,7 @@
-"""The file that `labels` names: a table of ids and labels, or labels in the samples' order."""
+"""A file that `labels` names: a table of ids and labels, or labels in the samples' order."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -7,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from distsparse.errors import InputError
+from distsparse.io import review_sheets
 from distsparse.io.contents import Contents, LabelFile, Request
 from distsparse.io.formats import numpy_files
 from distsparse.io.formats.tabular import sheets
-from distsparse.io.labels import as_texts, choose_label
+from distsparse.io.labels import as_text, as_texts, choose_label, written
 from distsparse.io.names import counted, listed, may_name_labels, names_ids
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body
+from distsparse.io.tables.cells import Row
 from distsparse.io.tables.preview import Preview, preview_table
 from distsparse.io.tables.reading import to_labels
 from distsparse.io.tables.text import Sheet, TextSheet
@@ -48,6 +52,8 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
         sheet = TextSheet(location)
     else:
         raise InputError(f"{location} is {format_name}; `labels` takes a table, .npy or IDX.")
+    if filled_sheet := _from_review(sheet, location):
+        return filled_sheet
     table = preview_table(sheet.rows(), sheet, plain)
     id_column, label = _choose_columns(table, request)
     body = Body(sheet, table, (), [label] if id_column is None else [id_column, label])
@@ -55,6 +61,37 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
         pass
     ids = None if id_column is None else as_texts(body.texts(id_column).to_numpy())
     return LabelFile(location, to_labels(body.texts(label), None), ids, table.names or ())
+
+
+def _from_review(sheet: Sheet, location: str) -> LabelFile | None:
+    """The file, if it has the header of a sheet from `review`. Nothing about it is guessed."""
+    if isinstance(sheet, TextSheet):
+        with closing(sheet.chunks()) as chunks:
+            header = next(chunks, b"").partition(b"\n")[0]
+        if all(name.encode() in header for name in review_sheets.COLUMNS):
+            # The texts below may hold any of the delimiters, and more often than the true one.
+            sheet.delimiter = chr(max(b",;\t", key=header.count))
+    rows: Iterator[Row] = sheet.rows()
+    names = list(map(as_text, next(rows, Row(0, ())).cells))
+    if not set(review_sheets.COLUMNS) <= set(names):
+        return None
+    grid = [row.fitted(len(names)) for row in rows]
+
+    def column(name: str) -> np.ndarray:
+        cells = (row[names.index(name)] for row in grid) if name in names else ()
+        return np.array([review_sheets.restored(as_text(cell)) for cell in cells], object)
+
+    places = [int(cell) if cell.isdecimal() else -1 for cell in column("row")]
+    return LabelFile(
+        location,
+        written(column("label")),
+        column("sample"),
+        names,
+        is_sheet=True,
+        proposed=frozenset(filter(None, [*column("proposed"), *column("runner_up")])),
+        source=next(filter(None, column("input")), None),
+        rows=np.array(places) if places else None,
+    )
 
 
 def _choose_columns(table: Preview, request: Request) -> tuple[int | None, int]:
@@ -96,11 +133,7 @@ def join_labels(contents: Contents, file: LabelFile, request: Request) -> None:
     """Put the labels of `file` in the place of the input's own."""
     source, n_samples, contents.label_column = request.location, contents.data.shape[0], None
     if file.ids is None:
-        if len(file.labels) != n_samples:
-            raise InputError(
-                f"{file.location} has {counted(len(file.labels), 'label')} and no ids, but "
-                f"{source} has {counted(n_samples, 'sample')}. Add a column of ids."
-            )
+        refuse_other_length(file, n_samples, source)
         contents.labels, contents.labeled = file.labels, None
         contents.notes.append(f"Labels from {file.location}, in the samples' order")
         return
@@ -116,7 +149,7 @@ def join_labels(contents: Contents, file: LabelFile, request: Request) -> None:
         _refuse_edges_as_samples(contents, keys, request)
         ids = _row_numbers(contents, keys, file.location, request.options.numbered_from)
     else:
-        ids = _spelled_as(keys, as_texts(contents.ids).tolist(), contents.format == "images")
+        ids = spelled_as(keys, as_texts(contents.ids).tolist(), contents.format == "images")
     positions = keys.get_indexer(pd.Index(ids))
     matched = positions >= 0
     if not matched.any():
@@ -135,6 +168,14 @@ def join_labels(contents: Contents, file: LabelFile, request: Request) -> None:
     )
 
 
+def refuse_other_length(file: LabelFile, n_samples: int, source: str) -> None:
+    if len(file.labels) != n_samples:
+        raise InputError(
+            f"{file.location} has {counted(len(file.labels), 'label')} and no ids, but "
+            f"{source} has {counted(n_samples, 'sample')}. Add a column of ids."
+        )
+
+
 def _refuse_edges_as_samples(contents: Contents, keys: pd.Index, request: Request) -> None:
     data = contents.data
     may_be_edges = contents.format == "text table" and data.shape[1] in (2, 3)
@@ -148,7 +189,7 @@ def _refuse_edges_as_samples(contents: Contents, keys: pd.Index, request: Reques
             )
 
 
-def _spelled_as(keys: pd.Index, ids: list[str], are_paths: bool) -> list[str]:
+def spelled_as(keys: pd.Index, ids: list[str], are_paths: bool) -> list[str]:
     """The samples' ids, spelled as the file of labels spells them."""
     if are_paths and not keys.isin(ids).any():
         for part in ("name", "stem"):
