@@ -34,6 +34,7 @@ class Layout:
     # For a table of cells: each feature's kind, and what each column of its file was.
     column_kinds: Sequence[str] | None = None
     column_roles: Sequence[str] | None = None
+    kind: str | None = None  # As in `Contents`.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -60,6 +61,8 @@ class Contents:
     column_roles: Sequence[str] | None = None
     heeded: frozenset[str] = frozenset()  # The `OPTIONS_FOR_TABLES` that the reader has applied.
     pixel_order: Literal["rows", "columns"] = "rows"
+    # Where the files are that the ids name. Of several inputs, by the name of each.
+    folders: dict[str, str] = field(default_factory=dict)
     class_sizes: dict[object, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

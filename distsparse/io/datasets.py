@@ -138,6 +138,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
         "kind": contents.kind,
         "column_kinds": contents.column_kinds,
         "column_roles": contents.column_roles,
+        "folders": contents.folders,
         "notes": contents.notes,
         "block_rows": source.block_rows,
         "shared": source.shared,
@@ -170,6 +171,7 @@ def layout(dataset: xr.Dataset) -> Layout:
         first_index=dataset.attrs.get("first_index"),
         column_kinds=dataset.attrs.get("column_kinds"),
         column_roles=dataset.attrs.get("column_roles"),
+        kind=dataset.attrs.get("kind"),
     )
 
 

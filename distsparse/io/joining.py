@@ -63,6 +63,11 @@ def open_together(
         ids=ids,
         labels=labels,
         labeled=labeled,
+        folders={
+            name: folder
+            for name, part in zip(names, parts, strict=True)
+            for folder in part.attrs["folders"].values()
+        },
         notes=notes,
     )
     dataset = as_dataset(contents, request.with_files(files), quiet=quiet)

@@ -56,7 +56,8 @@ class ReadOptions:
         Whether the row numbers in an edge list or a file of labels, and libsvm's indices, start
         at 0 or at 1.
     image_shape
-        The shape of each sample, such as 28x28, where a file stores it as a flat row.
+        The shape of each sample, such as 28x28, where a file stores it as a flat row. A length
+        alone says that the samples are signals.
     pixel_order
         Whether flat images run along rows, or down columns (the default for MATLAB files).
     resize

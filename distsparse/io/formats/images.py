@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from distsparse.errors import InputError
+from distsparse.errors import InputError, without_secrets
 from distsparse.io.contents import Contents, Request
 from distsparse.io.files import content_in_order, list_files, open_file
 from distsparse.io.formats.folders import choose_split, image_names
@@ -129,6 +129,7 @@ def _read(files: ImageFiles, names: list[str], everything: list[str], request: R
         notes.append(f"Images brought to one size, {form.size[0]}x{form.size[1]}")
     data = ImageRows(files, names, form, skip_invalid)
     contents = Contents("images", data, ids=np.array(names, dtype=object), notes=notes)
+    contents.folders = {"": f"{without_secrets(files.location)}/{files.root}"}
     contents.heeded = frozenset(["features"] * has_splits)
     if request.options.label_column != "none":
         contents.labels = written([name.partition("/")[0] * ("/" in name) for name in names])
