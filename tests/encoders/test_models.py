@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy.spatial.distance import pdist
 
 from distsparse import InputError
 from distsparse.features.chain import FitData
@@ -41,9 +42,10 @@ def test_texts_get_the_mean_that_the_models_card_describes(extra):
     assert not vectors[4].any()
 
 
-def test_photos_get_the_class_token_whatever_their_units(extra, photos):
+def test_photos_get_the_class_token_whatever_their_units(extra, photos, monkeypatch):
     from transformers import AutoImageProcessor, AutoModel
 
+    monkeypatch.setattr("distsparse.features.pretrained.networks.HAS_BFLOAT16", False)
     photo = np.array(Image.fromarray(photos[0][0]).resize((224, 224)))
     inputs = AutoImageProcessor.from_pretrained(files_of("photos"))(
         photo, do_resize=False, return_tensors="pt"
@@ -54,6 +56,19 @@ def test_photos_get_the_class_token_whatever_their_units(extra, photos):
         data = FitData(given[None], shape=(224, 224))
         step = PhotoEncoder(sources.pinned(DEFAULT_MODELS["photos"])).fit(data)
         assert_allclose(step.transform(given.reshape(1, -1)), expected.numpy(), atol=1e-3)
+
+
+def test_16_bits_move_a_photo_little_and_alike_in_any_batch(extra, photos, monkeypatch):
+    from distsparse.features.pretrained import networks
+
+    if not networks.HAS_BFLOAT16:
+        pytest.skip("This processor has no bfloat16")
+    step = PhotoEncoder(sources.pinned(DEFAULT_MODELS["photos"]), (40, 40, 3))
+    rounded = step.transform(flat := photos[0][:3].reshape(3, -1))
+    assert_allclose(step.transform(flat[1:2]), rounded[1:2], atol=1e-3)
+    monkeypatch.setattr(networks, "HAS_BFLOAT16", False)
+    exact = step.transform(flat)
+    assert np.linalg.norm(rounded - exact, axis=1).max() < 0.1 * pdist(exact).min()
 
 
 def test_a_folder_is_pinned_by_its_contents(folder):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from numba.core.codegen import get_host_cpu_features
 from PIL import Image
 
 from distsparse.features.pretrained.sources import folder_of, unavailable
@@ -20,6 +21,8 @@ _OWN_FILES_ONLY: dict[str, Any] = {"local_files_only": True, "trust_remote_code"
 _BATCH_TOKENS = {"cpu": 1024, "accelerator": 16384}
 _LONGEST_TEXT, _CHARACTERS_PER_TOKEN = 512, 32
 _USUAL_SIDE, _USUAL_PATCH = 224, 16
+# Such a processor multiplies 16-bit floats over twice as fast. Others would only emulate them.
+HAS_BFLOAT16 = "+avx512bf16" in get_host_cpu_features()
 
 
 class Network:
@@ -62,7 +65,7 @@ class Network:
         is_serial = self._device.type == "cpu" and torch.get_num_threads() == 1
         with nullcontext() if is_serial else self._turn, torch.inference_mode():
             moved = {name: values.to(self._device) for name, values in inputs.items()}
-            return self._module(**moved).last_hidden_state.cpu().numpy()
+            return self._module(**moved).last_hidden_state.float().cpu().numpy()
 
 
 class TextNetwork(Network):
@@ -119,7 +122,8 @@ class PhotoNetwork(Network):
         for part in spans(len(photos), max(1, self._batch_tokens * _USUAL_PATCH**2 // side**2)):
             squares = np.stack([_square(photo, side) for photo in photos[part]])
             pixels = torch.from_numpy((squares - self._mean) / self._spread).permute(0, 3, 1, 2)
-            vectors.append(self._pooled(self._states(pixel_values=pixels)))
+            with torch.autocast("cpu", torch.bfloat16, enabled=HAS_BFLOAT16):
+                vectors.append(self._pooled(self._states(pixel_values=pixels)))
         return np.concatenate(vectors)
 
     def _pooled(self, states: np.ndarray) -> np.ndarray:
