@@ -120,5 +120,6 @@ def test_sparse_arff_stays_sparse(tmp_path):
     (tmp_path / "a.arff").write_text(ARFF + rows, encoding="utf-8")
     dataset = opened(tmp_path / "a.arff")
     assert is_sparse(dataset)
-    assert values(dataset).tolist() == [[1.5, 0, 1], [0, 0, 0], [0, 3, 0]]
+    assert values(dataset).tolist() == [[0, 0, 1.5, 0, 1], [0, 0, 0, 0, 0], [1, 0, 0, 3, 0]]
+    assert list(dataset["feature"][:3]) == ["the band=>=100", "the band=none held", "a"]
     assert labels(dataset) == ["a, b", "plain", "thé vert"]

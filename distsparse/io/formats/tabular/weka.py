@@ -80,6 +80,13 @@ def _column(attribute: _Attribute, cells: Sequence[str | float | None]) -> pa.Ar
     return texts if attribute[1] == "STRING" else texts.dictionary_encode()
 
 
+def _feature_values(attribute: _Attribute) -> Sequence[str | None]:
+    """The values that get a column in a sparse matrix. None stands for any number."""
+    if _is_numeric(attribute):
+        return [None]
+    return attribute[1][1:] if isinstance(attribute[1], list) else []
+
+
 def _read_sparse(
     attributes: Sequence[_Attribute], rows: Sequence[dict], last: int | None, request: Request
 ) -> Contents:
@@ -89,7 +96,6 @@ def _read_sparse(
     )
     id_column = find_named(names, request.options.id_column, "id_column", request)
     others = [c for c in range(len(names)) if c not in (label, id_column)]
-    features = [c for c in others if _is_numeric(attributes[c])]
 
     def omitted(column: int) -> str:
         """A row leaves out zeros, and the first of a nominal attribute's values."""
@@ -98,22 +104,26 @@ def _read_sparse(
     def cells(column: int) -> np.ndarray:
         return as_texts(np.array([row.get(column, omitted(column)) for row in rows], object))
 
-    position = {column: index for index, column in enumerate(features)}
-    filled = {c: omitted(c) for c in features if float(omitted(c))}
+    # A category has a column for each value but its first, so that a row gains no entry.
+    columns = [(c, value) for c in others for value in _feature_values(attributes[c])]
+    place = {column: index for index, column in enumerate(columns)}
+    filled = {c: omitted(c) for c, value in columns if value is None and float(omitted(c))}
     entries = [
-        (number, position[column], value)
+        (number, place[c, None], value) if (c, None) in place else (number, place[c, value], 1)
         for number, row in enumerate(rows)
-        for column, value in (filled | row).items()
-        if column in position
+        for c, value in (filled | row).items()
+        if (c, None) in place or (c, value) in place
     ]
     *places, values = np.array(entries, float).reshape(-1, 3).T
-    data = csr_array((values, np.array(places, np.int32)), shape=(len(rows), len(features)))
+    data = csr_array((values, np.array(places, np.int32)), shape=(len(rows), len(columns)))
     contents = Contents("ARFF", data, heeded=OPTIONS_FOR_ARRAYS - {"features"})
-    contents.feature_names = np.array(names, object)[features]
+    contents.feature_names = np.array(
+        [names[c] if value is None else f"{names[c]}={value}" for c, value in columns], object
+    )
     if label is not None:
         contents.labels, contents.label_column = written(cells(label)), names[label]
     if id_column is not None:
         contents.ids, contents.id_column = cells(id_column), names[id_column]
-    if left_out := [names[c] for c in others if c not in position]:
+    if left_out := [names[c] for c in others if not _feature_values(attributes[c])]:
         contents.notes.append(f"Columns left out, as they are no features: {listed(left_out)}")
     return contents
