@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from distsparse.features.chain import FitData
+from distsparse.features.chain import Chain, FitData
+from distsparse.features.steps.evening import even_columns
 from distsparse.features.steps.table import Table
 from distsparse.samples import cells
 
@@ -42,6 +43,17 @@ def test_a_later_date_counts_as_the_last_and_keeps_its_weekday():
     last, later = step.transform(block(["date"], days[-1] + np.array([0, 700])))
     assert len(last) > 1
     assert_allclose(later, last, atol=1e-6)
+
+
+def test_evening_leaves_a_text_as_much_weight_as_the_other_columns():
+    random = np.random.default_rng(0)
+    texts = [" ".join(map(str, words)) for words in random.integers(500, size=(200, 6))]
+    data = FitData(block(["number", "number", "text"], *random.normal(size=(2, 200)), texts))
+    conversion = Chain((Table(),)).fit(data)
+    numbers = conversion.apply(data.samples)
+    variances = even_columns(FitData(numbers), conversion).apply(numbers).var(axis=0)
+    assert len(variances) > 100
+    assert_allclose([*variances[:2], variances[2:].sum()], [1, 1, 2], rtol=0.25)
 
 
 def test_few_texts_have_the_angles_of_an_exact_decomposition():

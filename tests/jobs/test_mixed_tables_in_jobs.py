@@ -64,6 +64,17 @@ def test_next_year_a_new_town_and_labels_with_a_full_stop_are_answered_and_score
     assert cube["confidence"][20:].min() > 0.8 > cube["confidence"][:20].median().compute()
 
 
+def test_a_column_in_other_units_is_named_with_its_own_values(tmp_path):
+    training, queries = table().fillna(70), table(40, 1).fillna(70)
+    grams = queries.assign(kg=1000 * queries.kg)
+    with pytest.raises(InputError) as caught:
+        distsparse.classify(training, grams, tmp_path / "out.zarr")
+    assert (
+        f"column 'kg' runs from {grams.kg.min():g} to {grams.kg.max():g}, and the training data's "
+        f"from {training.kg.min():g} to {training.kg.max():g}."
+    ) in str(caught.value)
+
+
 def test_gaps_in_the_queries_alone_are_filled_or_skipped(tmp_path):
     random = np.random.default_rng(0)
     whole = pd.DataFrame(random.normal(size=(60, 3)) + np.arange(60)[:, None] % 2 * 9).add_prefix(

@@ -13,10 +13,7 @@ from distsparse.samples import cells
 from distsparse.samples.types import Block
 
 _ROWS, _FEWEST_ROWS, _CELLS = 20_000, 500, 2**22  # It is fitted to so much of the table.
-_ALL_LEVELS, _FEWEST_LEVELS = (
-    400,
-    16,
-)  # The columns that all categories share, and each one's least.
+_ALL_LEVELS, _FEWEST_LEVELS = 400, 16  # The columns that all categories share, and each's least.
 _RARE = 1 / 500
 _CYCLES = 86_400 * np.array([1, 7, 365.2425])
 _FALSE_ALARMS = 0.01
@@ -88,6 +85,21 @@ class Table(Step):
         numbers = np.hstack(parts)
         return numbers if numbers.shape[1] else np.zeros((len(numbers), 1))
 
+    @property
+    def text_start(self) -> int:
+        """How many of the new columns come before the text's."""
+        return self.scales.shape[1] + sum(map(len, self.levels)) + len(self.hints)
+
+    @property
+    def measured_columns(self) -> list[int]:
+        """The table's columns of numbers and dates, which are the first of the new ones."""
+        return self._columns(cells.NUMBER, cells.DATE)
+
+    def in_own_units(self, numbers: np.ndarray) -> np.ndarray:
+        """The values that the `measured_columns` had, from what `transform` made of them."""
+        _, centre, unit, *_ = self.scales
+        return numbers[:, : len(unit)] * unit + centre
+
     def _columns(self, *kinds: str) -> list[int]:
         return [column for column, kind in enumerate(self.kinds) if kind in kinds]
 
@@ -96,7 +108,7 @@ class Table(Step):
 
     def _measured(self, block: np.ndarray) -> np.ndarray:
         """The numbers and dates, with NaN where they are missing."""
-        return block[:, self._columns(cells.NUMBER, cells.DATE)].astype(np.float64)
+        return block[:, self.measured_columns].astype(np.float64)
 
     def _fit_scales(self, block: np.ndarray) -> np.ndarray:
         values = self._measured(block).clip(-_HUGE, _HUGE)
@@ -126,6 +138,10 @@ class Table(Step):
         turns[:, (spans < 1.5 * _CYCLES).ravel()] = np.nan
         waves = [np.nan_to_num(wave(2 * np.pi * turns)) for wave in (np.cos, np.sin)]
         return np.hstack([cells.is_missing(used) | (used != used), *waves])
+
+
+def table_of(conversion: Chain) -> Table | None:
+    return next((step for step in conversion.steps if isinstance(step, Table)), None)
 
 
 def _quantiles(values: np.ndarray, shares: list[float]) -> np.ndarray:

@@ -6,8 +6,10 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
+from distsparse.features.chain import Chain
 from distsparse.features.reductions import parts_of
-from distsparse.features.steps.strangeness import STRANGE
+from distsparse.features.steps.strangeness import STRANGE, Strangeness
+from distsparse.features.steps.table import table_of
 from distsparse.io.names import quoted
 from distsparse.samples.blocks import dense, read_flat, row_peaks
 from distsparse.samples.types import Block
@@ -20,20 +22,38 @@ def refuse_other_units(
     classifier: ResidualClassifier, queries: Block, names: Sequence[str] | None
 ) -> None:
     """Refuse if many of these `queries`, whose columns have these `names`, are strange."""
-    training, decider = classifier.training_, classifier.decider_
-    numbers = training.conversion.apply(read_flat(queries, slice(None)))
+    training, count = classifier.training_, len(classifier.training_.classes)
+    known = read_flat(training.numbers, np.arange(0, count, count // _COMPARED_ROWS + 1))
+    preparation, strangeness = parts_of(training.chain)[0], classifier.decider_.strangeness
+    refuse_strange(queries, names, training.conversion, preparation, strangeness, known)
+
+
+def refuse_strange(
+    queries: Block,
+    names: Sequence[str] | None,
+    conversion: Chain,
+    preparation: Chain,
+    strangeness: Strangeness,
+    known: Block,
+) -> None:
+    """`strangeness` comes after both chains, and `known` are some converted training samples."""
+    numbers = conversion.apply(read_flat(queries, slice(None)))
     numbers = numbers[row_peaks(numbers) > 0]  # Blank samples are the same in any unit.
-    if not numbers.shape[0]:
+    table = table_of(conversion)
+    if not numbers.shape[0] or (table and not table.measured_columns):
         return
-    prepared = parts_of(training.chain)[0].apply(numbers)
-    is_strange = decider.strangeness.transform(prepared)[:, 0] > STRANGE
+    prepared = preparation.apply(numbers)
+    is_strange = strangeness.transform(prepared)[:, 0] > STRANGE
     if is_strange.mean() <= _MOST_STRANGE:
         return
-    count = len(training.classes)
-    known = read_flat(training.numbers, np.arange(0, count, count // _COMPARED_ROWS + 1))
-    subject, strange = "their values run", numbers[is_strange]
-    if names is not None and len(names) == prepared.shape[1]:
-        blame = np.square(dense(decider.strangeness.excess(prepared[is_strange]))).sum(axis=0)
+    strange, is_by_column = numbers[is_strange], prepared.shape[1] == numbers.shape[1]
+    if table:
+        strange, known = table.in_own_units(dense(strange)), table.in_own_units(dense(known))
+        names = names and [names[column] for column in table.measured_columns]
+    subject = f"their {'converted ' * bool(conversion.steps and not table)}values run"
+    if is_by_column and names is not None and len(names) == strange.shape[1]:
+        excess = dense(strangeness.excess(prepared[is_strange]))[:, : len(names)]
+        blame = np.square(excess).sum(axis=0)
         if blame[column := int(blame.argmax())] > 0.9 * blame.sum():
             subject = f"their column {quoted(names[column])} runs"
             strange, known = strange[:, [column]], known[:, [column]]
