@@ -46,7 +46,7 @@ def convert(
         Whether to replace a store of ours at `output`. It stays until the new one is complete.
     encoder
         A pretrained model's name or folder, or "auto". The store then holds its vectors of the
-        photos or the text.
+        photos or the text. A call that was interrupted encodes no finished block again.
     **reading
         The fields of `ReadOptions`.
 
@@ -67,6 +67,7 @@ def convert(
     named = files_named(source, options)
     locations.refuse_to_replace(output, named)
     stamps = [stamp_of(location) for location in named]
+    vectors_so_far = f"{output}.vectors.partial"
     with groups.new_store(output, "dataset", overwrite=overwrite) as group:
         writer = _DataWriter(group, output)
         # A stream goes straight into the store, unless its samples are to be changed first.
@@ -74,7 +75,7 @@ def convert(
         collect = rows.collect if is_changed else writer.write_dense
         dataset = open_dataset(source, options, collect=collect)
         if encoder:
-            dataset = encoded_dataset(dataset, encoder)
+            dataset = encoded_dataset(dataset, encoder, vectors_so_far)
         samples = rows_source(dataset)
         if samples.sparse:
             writer.write_sparse(samples)
@@ -90,6 +91,8 @@ def convert(
         for location, stamp in zip(named, stamps, strict=True):
             if stamp_of(location) != stamp:
                 raise InputChanged(f"{location} changed while it was read. Convert it again.")
+    if encoder:
+        locations.remove(vectors_so_far)
     return dataset.sizes["sample"]
 
 

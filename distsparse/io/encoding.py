@@ -4,6 +4,7 @@ Each feature is named after the model and its revision. Queries are matched by t
 vectors of two models are never mixed.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,33 +19,45 @@ from distsparse.features.shapes import shifted_shape
 from distsparse.io.contents import Layout
 from distsparse.io.names import listed
 from distsparse.io.samples import rows_source
-from distsparse.samples.cells import TEXT, UNUSED
+from distsparse.samples.blocks import dense
+from distsparse.samples.cells import TEXT, UNUSED, holds_cells, to_bytes
 from distsparse.samples.rows import LazyArray, Rows
+from distsparse.stores import locations
+from distsparse.stores.blocks import load_block, save_block
 
 _FIRST_NAME = re.compile(r"(.+@[0-9a-f]{40}):0")
 
 
 class _EncodedRows(Rows):
-    """Samples that are encoded whenever they are read."""
+    """Samples that are encoded when they are read, unless the `folder` has their vectors."""
 
-    def __init__(self, samples: Rows, encoding: Encoding) -> None:
+    def __init__(self, samples: Rows, encoding: Encoding, folder: str) -> None:
         width = encoding.vectors_of(samples[:0], 0).shape[1]
         super().__init__((len(samples), width), np.float32, encoding.block_rows)
-        self._samples, self._encoding = samples, encoding
+        self._samples, self._encoding, self._folder = samples, encoding, folder
+        self._kept = set(locations.list_names(folder))
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return np.asarray(self._encoding.vectors_of(self._samples[start:stop], start), np.float32)
+        block = dense(self._samples[start:stop])
+        # Named by all that shapes them, vectors can never stand for other samples.
+        digest = hashlib.sha256(repr((self._encoding.conversion, block.dtype)).encode())
+        digest.update((to_bytes(block) if holds_cells(block) else block).tobytes())
+        if (name := f"{digest.hexdigest()}.npz") in self._kept:
+            return dense(load_block(f"{self._folder}/{name}"))
+        vectors = np.asarray(self._encoding.vectors_of(block, start), np.float32)
+        save_block(f"{self._folder}/{name}", vectors)
+        return vectors
 
 
-def encoded_dataset(dataset: xr.Dataset, encoder: Encoder) -> xr.Dataset:
-    """`dataset` with lazy vectors in place of its photos or its text."""
+def encoded_dataset(dataset: xr.Dataset, encoder: Encoder, folder: str) -> xr.Dataset:
+    """`dataset` with lazy vectors in place of its photos or its text. `folder` keeps them."""
     samples = rows_source(dataset)
     data = FitData(samples, shape=shifted_shape(samples.shape[1:], None))
     offer = insist_on(data, encoder)
     if offer.kind == "text":
         _refuse_other_columns(dataset)
     encoding = offer.fit(data)
-    vectors = _EncodedRows(samples, encoding)
+    vectors = _EncodedRows(samples, encoding, folder)
     names = np.array([f"{encoding.model}:{place}" for place in range(vectors.shape[1])], object)
     return (
         dataset.drop_vars(["data", "feature"], errors="ignore")

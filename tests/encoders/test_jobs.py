@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -95,6 +96,15 @@ def test_other_columns_count_beside_the_text(questions, encoded):
     assert len(encoded) == 36
 
 
+def test_text_that_only_blurs_the_other_columns_is_not_encoded(questions, encoded):
+    random = np.random.default_rng(0)
+    table = questions[["text"]].assign(size=random.normal(size=36))
+    labels = table["size"] > 0
+    model = make_classifier().fit(table[:27], labels[:27])
+    assert "encoder" not in model.choices_
+    assert model.score(table[27:], labels[27:]) >= 8 / 9
+
+
 def test_an_interrupted_job_encodes_no_finished_block_again(files, questions, encoded, monkeypatch):
     def save_three(location, vectors, plain=stage.save_block):
         if location.endswith("/3.npz"):
@@ -107,6 +117,7 @@ def test_an_interrupted_job_encodes_no_finished_block_again(files, questions, en
         with pytest.raises(KeyboardInterrupt):
             distsparse.cluster("few.csv", "out.zarr")
     encoded.clear()
+    monkeypatch.setitem(encoding.DEFAULT_MODELS, "text", f"{TEXT_MODEL}@{'0' * 40}")  # An update.
     cube = distsparse.cluster("few.csv", "out.zarr")
     assert len(encoded) == 6
     assert cube.attrs["choices"]["encoder"] == sources.pinned(TEXT_MODEL)
@@ -145,6 +156,23 @@ def test_stored_vectors_are_the_same_and_ask_for_their_like(files, questions, en
         distsparse.classify("train.zarr", "new.csv", "b.zarr")
     with pytest.raises(InputError, match="besides its text"):
         distsparse.convert(questions.assign(age=np.arange(36) % 7), "c.zarr", encoder="auto")
+
+
+def test_an_interrupted_conversion_encodes_only_what_is_left_or_new(
+    files, questions, encoded, monkeypatch
+):
+    monkeypatch.setitem(encoding._BLOCK_ROWS, "text", 10)
+    with monkeypatch.context() as patch:
+        patch.setattr("distsparse.io.convert._write_description", Mock(side_effect=OSError))
+        with pytest.raises(OSError):  # noqa: PT011
+            distsparse.convert("train.csv", "out.zarr", encoder="auto")
+    questions.iloc[[*range(26), 30]].to_csv("train.csv", index=False)
+    encoded.clear()
+    distsparse.convert("train.csv", "out.zarr", encoder="auto")
+    assert len(encoded) == 7
+    distsparse.convert("train.csv", "fresh.zarr", encoder="auto")
+    assert_array_equal(*(distsparse.open_dataset(f"{n}.zarr")["data"] for n in ("out", "fresh")))
+    assert not list(Path().glob("*.partial"))
 
 
 def test_without_the_extra_a_job_says_what_it_would_bring(files, monkeypatch, caplog):
