@@ -18,17 +18,24 @@ class GraphFramelet:
 
     Parameters
     ----------
-    adjacency : (vertices, vertices) non-negative weights, sparse or dense.
-    family : "haar", "linear", or masks as functions on [0, π], the low-pass one first.
-        Their squares must sum to 1.
-    levels : the number of scales.
-    n_terms : the Chebyshev terms that stand for each mask.
-    n_jobs : threads, over groups of sixteen signals. None uses all cores.
+    adjacency : array of shape (vertices, vertices)
+        Non-negative weights, sparse or dense.
+    family
+        "haar", "linear", or masks as functions on [0, π], the low-pass one first. Their squares
+        must sum to 1.
+    levels
+        The number of scales.
+    n_terms
+        The Chebyshev terms that stand for each mask.
+    n_jobs
+        Threads, over groups of sixteen signals. None uses all cores.
 
     Attributes
     ----------
-    scale : the factor on the Laplacian D − A at level 1. Each further level doubles it.
-    n_bands : levels × high-pass masks, plus the low-pass band.
+    scale
+        The factor on the Laplacian D − A at level 1. Each further level doubles it.
+    n_bands
+        Levels × high-pass masks, plus the low-pass band.
 
     Examples
     --------
@@ -64,11 +71,13 @@ class GraphFramelet:
 
         Parameters
         ----------
-        f : (vertices, ...) one signal or many.
+        f : array of shape (vertices, ...)
+            One signal or many.
 
         Returns
         -------
-        coefficients : (bands, vertices, ...) level by level, with the low-pass band last.
+        coefficients : array of shape (bands, vertices, ...)
+            Level by level, with the low-pass band last.
         """
 
         def transform(signals: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> np.ndarray:

@@ -37,17 +37,23 @@ def nearest_neighbors(
 
     Parameters
     ----------
-    X : (samples, features), dense or sparse.
-    k : the number of neighbours.
-    exact : by default the search is exact up to 30,000 samples, and for any number of samples
-        with at most 7 features or very few non-zeros. Otherwise it finds 99% of the true
-        neighbours, and logs the share that it measured.
-    n_jobs : threads. None uses all cores.
-    random_state : the seed, or generator, of an approximate search.
+    X : array of shape (samples, features)
+        Dense or sparse.
+    k
+        The number of neighbours.
+    exact
+        By default the search is exact up to 30,000 samples, and for any number of samples with at
+        most 7 features or very few non-zeros. Otherwise it finds 99% of the true neighbours, and
+        logs the share that it measured.
+    n_jobs
+        Threads. None uses all cores.
+    random_state
+        The seed, or generator, of an approximate search.
 
     Returns
     -------
-    indices, distances : each (samples, k). Distances are exact in either case.
+    indices, distances :
+        Each (samples, k). Distances are exact in either case.
 
     Examples
     --------
