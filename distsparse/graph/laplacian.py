@@ -45,7 +45,7 @@ class Graph:
         self.row_of = np.empty_like(order)
         self.row_of[self._order] = np.arange(len(order))
 
-        halo = np.unique(columns[~partition.owns(columns)])
+        halo = partition.others_among(columns)
         self.halo = Halo(partition, halo, self.row_of)
         self._n_halo = len(halo)
         row_of_id = np.zeros(partition.n_vertices, np.uint32)
@@ -119,11 +119,11 @@ class Graph:
         return self._operator(np.ones_like(self.degree), weights)
 
     def walk(self) -> "Operator":
-        """D⁻¹A, which replaces each value by the mean of its neighbours'."""
+        """D⁻¹A, which replaces each value by the mean of its neighbours', if it has any."""
         factor = self.per_row(self.root_degree**-2)
         entries = (self._starts, self._columns, self._weights)
         weights = _scale_entries(*entries, factor, np.ones(self.n_rows + self._n_halo, np.float32))
-        return self._operator(np.zeros_like(self.degree), weights)
+        return self._operator(self.degree == 0, weights)
 
     def spectral_bound(self) -> float:
         """An upper bound on the eigenvalues of D − A."""
@@ -139,6 +139,10 @@ class Graph:
                 return 1.0
             vector = np.maximum(image / bound, np.float32(1e-20))
         return float(bound) * (1 + 1e-5)
+
+    def in_row_order(self, values: np.ndarray) -> np.ndarray:
+        """The owned vertices' `values`, of any type, in the order of a block's first rows."""
+        return values[self._order]
 
     def per_row(self, values: np.ndarray) -> np.ndarray:
         """A value per owned vertex, in the order of a block's rows and without the halo."""

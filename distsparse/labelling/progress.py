@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from distsparse.samples.partition import Partition
+
 
 @dataclass
 class SolverState:
@@ -32,6 +34,10 @@ class Watcher:
 
     def within(self, part: str) -> Self:
         return replace(self, name=f"{self.name}/{part}" if self.name else part)
+
+    def on(self, solving: Partition, watching: Partition) -> "Watcher":
+        """Nobody watches a solve that one partition runs for all, as watching takes them all."""
+        return self if solving.n_partitions == watching.n_partitions else Watcher()
 
     def begin(self, initial_arrays: Callable[[], dict[str, np.ndarray]]) -> SolverState:
         return self.saved(self.name) or SolverState(self.name, initial_arrays())

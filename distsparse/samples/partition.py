@@ -73,6 +73,12 @@ class Partition:
     def owns(self, ids: np.ndarray) -> np.ndarray:
         return (ids >= self.start) & (ids < self.stop)
 
+    def others_among(self, ids: np.ndarray) -> np.ndarray:
+        """The distinct `ids` that other partitions own, sorted."""
+        if self.n_partitions == 1:
+            return np.zeros(0, np.int64)
+        return np.unique(ids[~self.owns(ids)])
+
     def map(self, solve: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Run independent solves, side by side where that is safe."""
         return map_in_threads(solve, items, self.n_concurrent)
@@ -124,8 +130,15 @@ class Partition:
 
     def fetch(self, owned_rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The rows of vertices `ids`, from an array of which each partition holds its own."""
-        table, positions = self.look_up(owned_rows, ids)
-        return table[positions]
+        if self.n_partitions == 1:
+            return owned_rows[ids]
+        is_own = self.owns(ids)
+        rows = np.empty((*ids.shape, *owned_rows.shape[1:]), owned_rows.dtype)
+        if self.n_owned:
+            np.take(owned_rows, ids - self.start, axis=0, out=rows, mode="clip")
+        table, positions = self.look_up(owned_rows, ids[~is_own])
+        rows[~is_own] = table[positions]
+        return rows
 
     def split(self, sorted_ids: np.ndarray) -> list[np.ndarray]:
         """The ids that each partition owns."""

@@ -158,12 +158,11 @@ def test_automatic_choices_do_not_jump_with_size():
     assert np.diff([choose_mobility(n) for n in range(5000)]).max() < 1e-3
 
 
-def test_a_stopping_rule_chooses_no_solver(problem, monkeypatch):
-    monkeypatch.setattr(quadratic, "_LEAST_VERTICES_PER_LABEL", 1)
+def test_a_stopping_rule_chooses_no_solver(problem):
     _, _, adjacency, labels = problem(800, 700)
     free, ruled = (
         quadratic.fit_quadratic(whole(adjacency), labels, settings, UNWATCHED)
         for settings in (Settings(), Settings(max_iter=1))
     )
-    assert free.solver == ruled.solver == "label gradients"
+    assert free.solver == ruled.solver == "vertex gradients"
     assert free.convergence.n_iter > ruled.convergence.n_iter == 1

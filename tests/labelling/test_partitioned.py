@@ -118,7 +118,7 @@ def test_whole_pipeline(problem, monkeypatch, model, n_labels, holds_root):
 
     def program(partition):
         result = solved(partition, views, labels, settings)
-        picks = suggest(result.graph, labels, result.confidence, 3)
+        picks = suggest(Graph(partition, own(partition, first)), labels, result.confidence, 3)
         return SimpleNamespace(**result.for_samples(slice(partition.start, partition.stop))), picks
 
     whole, picks = program(Partition.whole(2100))

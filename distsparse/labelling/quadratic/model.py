@@ -4,16 +4,16 @@ With c the mean label and v = D^½(u − c), it minimises ‖(L_sym + ε·I)v‖
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy.special import softmax
 
+from distsparse.graph.coarsening import coarsen
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.labelling.conjugate_gradients import HELD, Smoother
 from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
-from distsparse.labelling.quadratic.label_gradients import regress_by_gradients
 from distsparse.labelling.quadratic.label_kernel import LabelKernel, Regression, regress
 from distsparse.labelling.settings import Settings, has_companions
 from distsparse.samples.labels import Labels
@@ -27,18 +27,23 @@ _GRADIENT_TOL = 1e-2
 _MAX_ITER = 5000
 _SAMPLED_LABELS = 256
 _FOLDS = 5
-_LEAST_VERTICES_PER_LABEL = 500
+_LEAST_GROUPS = 10_000
+_GROUPS_PER_LABEL = 5
 
-Solver = Literal["label kernel", "label gradients", "vertex gradients"]
+Solver = Literal["label kernel", "vertex gradients"]
 
 
 @dataclass(frozen=True)
 class QuadraticFit:
-    """`solution` is (owned vertices, columns); `held_out` is each label's, fitted without it."""
+    """`solution` is (owned vertices, columns); `held_out` is each label's, fitted without it.
+
+    `n_solved` counts the vertices of the graph that the `solver` ran on.
+    """
 
     solution: np.ndarray
     held_out: np.ndarray | None
     solver: Solver
+    n_solved: int
     shift: float
     tolerance: float
     surprise: float
@@ -48,10 +53,31 @@ class QuadraticFit:
 def fit_quadratic(
     graph: Graph, labels: Labels, settings: Settings, watcher: Watcher, compared: bool = False
 ) -> QuadraticFit:
-    """Solve from the labels' side when they are few, and from the vertices' when they are many.
+    """Solve on a coarse graph, in which the labelled vertices stay as they are, and refine.
 
     A view that is `compared` with others needs its surprise even if the labels are trusted.
     """
+    coarsening = coarsen(graph, labels.vertex, coarse_size(len(labels)))
+    labels = replace(labels, vertex=coarsening.kept_groups)
+
+    def solve(coarse: Graph) -> tuple[np.ndarray, QuadraticFit]:
+        watched = watcher.on(coarse.partition, graph.partition)
+        fit = _fit_on(coarse, labels, settings, watched, compared)
+        return fit.solution, replace(fit, solution=np.zeros(0))
+
+    solution, fit = coarsening.solve(solve)
+    return replace(fit, solution=solution)
+
+
+def coarse_size(n_labels: int) -> int:
+    """The groups of unlabelled vertices that resolve the classes as finely as the labels can."""
+    return _LEAST_GROUPS + _GROUPS_PER_LABEL * n_labels
+
+
+def _fit_on(
+    graph: Graph, labels: Labels, settings: Settings, watcher: Watcher, compared: bool
+) -> QuadraticFit:
+    """Solve from the labels' side when they are few, and from the vertices' when they are many."""
     hops = farthest_hop(graph, labels)
     shift, laplacian = shift_for(hops), graph.normalized_laplacian()
     kernel = LabelKernel(laplacian, shift, settings.tol or _KERNEL_TOL)
@@ -61,30 +87,27 @@ def fit_quadratic(
     def regression_on(some: Labels) -> Regression:
         return regress(kernel.between(some.vertex, watcher.within("kernel")), some, trusted)
 
-    solver = choose_solver(labels, graph.partition.n_vertices, hops, trusted, compared)
-    if solver != "vertex gradients":
-        if solver == "label gradients":
-            fit, convergence = regress_by_gradients(kernel, labels, settings, watcher)
-        else:
-            fit = regression_on(labels)
-            convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
+    solver, size = choose_solver(labels, hops, trusted, compared), graph.partition.n_vertices
+    if solver == "label kernel":
+        fit = regression_on(labels)
+        convergence = Convergence(kernel.degree, {"residual": kernel.error}, True)
         solution = labels.indicators().mean(axis=0) + _spread(kernel, labels, fit.charges)
         held_out = fit.held_out if holds_out else None
         return QuadraticFit(
-            solution, held_out, solver, shift, fit.tolerance, fit.surprise, convergence
+            solution, held_out, solver, size, shift, fit.tolerance, fit.surprise, convergence
         )
 
     tolerance, surprise = 1 / (HELD * (graph.mean_degree or 1)), 0.0
     if compared or not trusted:
         # λ is a ratio of noise to signal, which a sample of the labels shows as well as all do.
-        size = _SAMPLED_LABELS if kernel.can_hold_root(_SAMPLED_LABELS) else _SAMPLED_LABELS // 2
-        fit = regression_on(labels[labels.sample(size, settings.seed)])
+        n_sampled = _SAMPLED_LABELS // (1 if kernel.can_hold_root(_SAMPLED_LABELS) else 2)
+        fit = regression_on(labels[labels.sample(n_sampled, settings.seed)])
         tolerance, surprise = fit.tolerance, fit.surprise
     tol, max_iter = settings.tol or _GRADIENT_TOL, settings.max_iter or _MAX_ITER
     smoother = Smoother(laplacian, shift, 2, tol, max_iter)
     fold = labels.folds(_FOLDS, settings.seed) if holds_out else None
     solution, held_out, convergence = _solve_folds(smoother, labels, tolerance, fold, watcher)
-    return QuadraticFit(solution, held_out, solver, shift, tolerance, surprise, convergence)
+    return QuadraticFit(solution, held_out, solver, size, shift, tolerance, surprise, convergence)
 
 
 def surprise_of(graph: Graph, labels: Labels) -> float:
@@ -117,10 +140,8 @@ def farthest_hop(graph: Graph, labels: Labels) -> int:
     return hops
 
 
-def choose_solver(
-    labels: Labels, n_vertices: int, hops: int, trusted: bool, compared: bool
-) -> Solver:
-    """The way with the fewest products with the graph. All three minimise the same objective.
+def choose_solver(labels: Labels, hops: int, trusted: bool, compared: bool) -> Solver:
+    """The way with the fewest products with the graph. Both minimise the same objective.
 
     The kernel costs a column per label; gradients, a dearer one per class and fold.
     """
@@ -128,10 +149,7 @@ def choose_solver(
         most = max(96, 6 * labels.n_classes) if hops > _FEW_HOPS else 0
     else:
         most = min(max(640, 32 * labels.n_classes), 4096)
-    if len(labels) <= most:
-        return "label kernel"
-    are_far_apart = n_vertices >= _LEAST_VERTICES_PER_LABEL * len(labels)
-    return "label gradients" if are_far_apart and not trusted else "vertex gradients"
+    return "label kernel" if len(labels) <= most else "vertex gradients"
 
 
 def _spread(kernel: LabelKernel, labels: Labels, charges: np.ndarray) -> np.ndarray:
