@@ -9,6 +9,7 @@ and the page shows images/NAME.png, this script puts a small copy there. The tes
 """
 
 import contextlib
+import os
 import re
 import shlex
 import sys
@@ -69,6 +70,7 @@ def _keep_small_copy(drawn: Path, target: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["DISTSPARSE_ENCODER"] = "none"  # As in the tests, whether or not the extra is there.
     for page in map(Path, sys.argv[1:]):
         with tempfile.TemporaryDirectory() as folder:
             run(page, Path(folder))
