@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import config, extending, types
+from numba.core.cgutils import get_or_insert_function
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import models, overload, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 _FLAGS = ("contract",)
 _CACHE_LINE = 64
@@ -25,8 +26,11 @@ intrinsic: Any = extending.intrinsic
 _FEATURES = vars(config)["CPU_FEATURES"]
 if _FEATURES is None:
     _FEATURES = get_host_cpu_features()
+_FEATURES = _FEATURES.split(",")
 # Thirty-two registers of 64 bytes hold four times the accumulators that sixteen of 32 bytes do.
 HAS_WIDE_REGISTERS = "+avx512bw" in _FEATURES
+_BYTE_PRODUCT_BITS = 512 if "+avx512vnni" in _FEATURES else 256 if "+avxvnni" in _FEATURES else 0
+HAS_BYTE_PRODUCTS = bool(_BYTE_PRODUCT_BITS)  # Whether `add_byte_products` is one instruction.
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
@@ -147,6 +151,14 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.none(array, types.intp), build
 
 
+@register_jitable
+def prefetch_row(matrix: np.ndarray, row: int) -> None:
+    """Start to bring a row, or the beginning of a long one, into the cache."""
+    width, step = matrix.shape[1], _CACHE_LINE // matrix.itemsize
+    for column in range(0, min(width + step - 1, 32 * step), step):
+        prefetch(matrix, row * width + column)
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a floating-point vector's lanes, whose count is a power of two."""
@@ -160,6 +172,31 @@ def total(_: Any, vector: Any) -> Any:
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.dtype(vector), build
+
+
+@intrinsic
+def as_float32(_: Any, vector: Any) -> Any:
+    """A vector of signed integers, converted lane by lane."""
+    floats = Vector(types.float32, vector.lanes)
+    return floats(vector), lambda context, builder, _, args: builder.sitofp(
+        args[0], context.get_value_type(floats)
+    )
+
+
+def _extreme(name: str) -> Any:
+    @intrinsic
+    def reduction(_: Any, vector: Any) -> Any:
+        def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type.element, [args[0].type])
+            full_name = f"llvm.vector.reduce.{name}.v{vector.lanes}i{vector.dtype.bitwidth}"
+            return builder.call(get_or_insert_function(builder.module, kind, full_name), args)
+
+        return vector.dtype(vector), build
+
+    return reduction
+
+
+greatest, least = _extreme("smax"), _extreme("smin")  # Of an integer vector's lanes.
 
 
 def _greater(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
@@ -231,3 +268,40 @@ def _emit_pair_products(builder: Any, _: Any, left: Any, right: Any) -> Any:
 # Reads each int32 lane as two int16 and gives the dot product of the two pairs. On x86 this is one
 # instruction, which does twice the multiplications of a float32 one.
 pair_products = _lanewise(_emit_pair_products)
+
+
+@intrinsic
+def add_byte_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """Read each int32 lane as four bytes, and add the dot product of the two fours to `sums`.
+
+    With `HAS_BYTE_PRODUCTS` this does four times the multiplications of a float32 instruction. The
+    count of lanes is a power of two, and at least 16.
+    """
+    emit = _emit_byte_instructions if _BYTE_PRODUCT_BITS else _emit_byte_arithmetic
+    return sums(sums, sums, sums), lambda _, builder, __, args: emit(builder, *args)
+
+
+def _emit_byte_instructions(builder: Any, *vectors: Any) -> Any:
+    """LLVM does not find this instruction in plain arithmetic, so each register's is named."""
+    lanes = vectors[0].type.count
+    if lanes > _BYTE_PRODUCT_BITS // 32:
+        halves = list(range(lanes // 2)), list(range(lanes // 2, lanes))
+        low, high = (
+            _emit_byte_instructions(builder, *(_shuffle(builder, each, half) for each in vectors))
+            for half in halves
+        )
+        order = ir.Constant(vectors[0].type, list(range(lanes)))
+        return builder.shuffle_vector(low, high, order)
+    kind = ir.FunctionType(vectors[0].type, [vectors[0].type] * 3)
+    name = f"llvm.x86.avx512.vpdpbusd.{_BYTE_PRODUCT_BITS}"
+    return builder.call(get_or_insert_function(builder.module, kind, name), vectors)
+
+
+def _emit_byte_arithmetic(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    lanes = 4 * sums.type.count
+    octets, words = (ir.VectorType(ir.IntType(bits), lanes) for bits in (8, 32))
+    left = builder.zext(builder.bitcast(unsigned, octets), words)
+    products = builder.mul(left, builder.sext(builder.bitcast(signed, octets), words))
+    for first in range(4):
+        sums = builder.add(sums, _shuffle(builder, products, list(range(first, lanes, 4))))
+    return sums
