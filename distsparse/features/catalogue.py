@@ -5,6 +5,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData, Step
 from distsparse.features.steps import (
+    context,
     counts,
     eigenmaps,
     encoders,
@@ -26,6 +27,7 @@ STEPS: list[type[Step]] = [
     encoders.PhotoEncoder,
     encoders.TextEncoder,
     counts.LogCounts,
+    context.Context,
     guards.Fence,
     images.Equalize,
     images.Deskew,
