@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from distsparse.errors import InputError
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
 from distsparse.samples import rows
 from distsparse.samples.types import Block
+
+if TYPE_CHECKING:
+    from distsparse.features.steps.context import Context
 
 Data: TypeAlias = Block | rows.Rows  # Samples along the first axis, in memory or not.
 Collect: TypeAlias = Callable[[Iterable[np.ndarray]], Data]
@@ -20,9 +24,19 @@ OPTIONS_FOR_ARRAYS = frozenset({"features", "label_column", "id_column"})
 OPTIONS_FOR_TABLES = OPTIONS_FOR_ARRAYS | {"ignore_columns"}
 
 
+class IsRaster(InputError):
+    """A reader has met a scene or a map of labels. `open_dataset` then reads them as such."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__(
+            f"{place} is a raster, whose pixels are the samples. Give a job one scene, and "
+            "`labels` its map."
+        )
+
+
 @dataclass(frozen=True)
 class Layout:
-    """The form of the training samples, which queries are brought to. It round-trips as JSON."""
+    """The form of the training samples, which queries are brought to. A model stores it."""
 
     shape: Sequence[int]
     feature_names: Sequence[str] | None = None
@@ -35,6 +49,7 @@ class Layout:
     column_kinds: Sequence[str] | None = None
     column_roles: Sequence[str] | None = None
     kind: str | None = None  # As in `Contents`.
+    context: "Context | None" = None  # For a scene: from its bands to its pixels' features.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))
@@ -56,7 +71,7 @@ class Contents:
     id_column: str | None = None
     first_id: int = 0
     first_index: int | None = None
-    kind: Literal["counts", "signals"] | None = None  # What the format says its samples are.
+    kind: Literal["counts", "signals", "scene"] | None = None  # What the format says it holds.
     column_kinds: Sequence[str] | None = None  # As in `Layout`. None for plain numbers.
     column_roles: Sequence[str] | None = None
     heeded: frozenset[str] = frozenset()  # The `OPTIONS_FOR_TABLES` that the reader has applied.

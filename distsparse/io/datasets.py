@@ -7,6 +7,7 @@ it has `label(sample)` and the mask `labeled(sample)`. Named columns are the coo
 import logging
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -16,13 +17,21 @@ import xarray as xr
 from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
 from distsparse.io import formats
-from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Collect, Contents, Layout, Request, Role
+from distsparse.io.contents import (
+    OPTIONS_FOR_ARRAYS,
+    Collect,
+    Contents,
+    IsRaster,
+    Layout,
+    Request,
+    Role,
+)
 from distsparse.io.formats.memory import read_object
 from distsparse.io.labels import require_classes, settle_labels
 from distsparse.io.limits import MAX_TEXT_LENGTH, check_shape
 from distsparse.io.names import counted, quoted
 from distsparse.io.options import DEFAULT_OPTIONS, ReadOptions
-from distsparse.io.samples import is_sparse, labels_of
+from distsparse.io.samples import is_sparse, labels_of, rows_source
 from distsparse.io.shaping import describe_shape, genes_in_common, shape_samples
 from distsparse.samples import rows
 from distsparse.samples.types import Samples
@@ -92,9 +101,15 @@ def open_dataset(
         role,
         layout(like) if isinstance(like, xr.Dataset) else like,
         collect=collect,
-    ).with_files(formats.read_label_files(options))
-    contents = formats.read_location(request) if location else read_object(source, request)
-    return as_dataset(contents, request, quiet=quiet)
+    )
+    if not (request.like and request.like.context):
+        with suppress(IsRaster):
+            plain = request.with_files(formats.read_label_files(options))
+            contents = formats.read_location(plain) if location else read_object(source, plain)
+            return as_dataset(contents, plain, quiet=quiet)
+    from distsparse.io.rasters.scenes import read_scene
+
+    return as_dataset(*read_scene(None if location else source, request), quiet=quiet)
 
 
 def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> xr.Dataset:
@@ -115,7 +130,7 @@ def as_dataset(contents: Contents, request: Request, *, quiet: bool = False) -> 
         from distsparse.io.tables.matching import shape_cells
 
         shape_cells(contents, request)
-    else:
+    elif contents.kind != "scene":
         shape_samples(contents, request)
 
     data, source = contents.data, rows.as_rows(contents.data)
@@ -172,6 +187,7 @@ def layout(dataset: xr.Dataset) -> Layout:
         column_kinds=dataset.attrs.get("column_kinds"),
         column_roles=dataset.attrs.get("column_roles"),
         kind=dataset.attrs.get("kind"),
+        context=getattr(rows_source(dataset), "context", None),
     )
 
 

@@ -19,9 +19,10 @@ from distsparse.errors import InputError
 from distsparse.io.names import FORMULA
 from distsparse.io.outputs import new_file
 from distsparse.kernels.threads import map_ahead
-from distsparse.stores import cubes, groups, locations
+from distsparse.stores import cubes, grids, groups, locations
 
 _SLAB_CELLS = 2_000_000
+_MAPS = (".tif", ".tiff")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
@@ -44,7 +45,8 @@ def export(
         The output of a finished job: a path or URL.
     output
         The file to write, whose name ends in .csv, .tsv or .parquet. With .h5ad it is a copy of the
-        job's AnnData input, with the answers in `obs`.
+        job's AnnData input, with the answers in `obs`. With .tif it is a raster's map, whose two
+        bands are the label and the confidence.
     copy_of
         For .h5ad, which of a clustering's inputs to copy, if several have samples without labels.
     overwrite
@@ -53,7 +55,7 @@ def export(
     Returns
     -------
     int
-        The number of rows.
+        The number of rows, or of pixels.
 
     Examples
     --------
@@ -65,9 +67,9 @@ def export(
     75
     """
     suffix = PurePosixPath(locations.absolute(output)).suffix.lower()
-    if suffix not in (*_DELIMITERS, ".parquet", ".h5ad"):
+    if suffix not in (*_DELIMITERS, ".parquet", ".h5ad", *_MAPS):
         raise InputError(
-            f"Cannot export to {output}: the name must end in .csv, .tsv, .parquet or .h5ad."
+            f"Cannot export to {output}: the name must end in .csv, .tsv, .parquet, .h5ad or .tif."
         )
     dataset = cubes.open_cube(cube)
     if suffix == ".h5ad":
@@ -76,19 +78,30 @@ def export(
         return export_cells(dataset, output, copy_of, overwrite)
     if copy_of is not None:
         raise InputError("`copy_of` is for an .h5ad. A table has the samples of every input.")
-    is_experiment = dataset.attrs[groups.KIND] == "experiment"
-    slabs = iter([_experiment_table(dataset)]) if is_experiment else _sample_slabs(dataset)
+    if suffix in _MAPS and not grids.is_raster(dataset):
+        raise InputError(f"The samples of {cube} are no pixels of a scene. Export it as a table.")
     inputs = cubes.input_locations(dataset)
     with new_file(output, overwrite=overwrite, inputs=inputs) as file, cubes.held_still(dataset):
-        first = next(slabs)
-        slabs = itertools.chain([first], slabs)
-        if suffix == ".parquet":
-            _write_parquet(slabs, first.schema, file)
+        if suffix in _MAPS:
+            from distsparse.io.rasters.export import write_geotiff
+
+            write_geotiff(dataset, file)
         else:
-            delimiter = _DELIMITERS[suffix]
-            file.write(_header(first.column_names, delimiter))
-            file.writelines(map_ahead(lambda slab: _as_text(slab, delimiter), slabs))
+            _write_table(grids.as_samples(dataset), suffix, file)
     return dataset["status"].size
+
+
+def _write_table(cube: xr.Dataset, suffix: str, file: IO[bytes]) -> None:
+    is_experiment = cube.attrs[groups.KIND] == "experiment"
+    slabs = iter([_experiment_table(cube)]) if is_experiment else _sample_slabs(cube)
+    first = next(slabs)
+    slabs = itertools.chain([first], slabs)
+    if suffix == ".parquet":
+        _write_parquet(slabs, first.schema, file)
+    else:
+        delimiter = _DELIMITERS[suffix]
+        file.write(_header(first.column_names, delimiter))
+        file.writelines(map_ahead(lambda slab: _as_text(slab, delimiter), slabs))
 
 
 def _sample_slabs(cube: xr.Dataset) -> Iterator[pa.Table]:

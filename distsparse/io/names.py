@@ -53,6 +53,12 @@ def may_name_labels(name: object) -> bool:
     return letters in _SURE_LABELS or letters in _LIKELY_LABELS
 
 
+def names_map(name: object) -> bool:
+    """Whether a raster with this name, such as "labels" or "indian_pines_gt", holds labels."""
+    is_truth = re.search(r"(^|[\W_])(gt|ground.?truth|labels?)$", str(name), re.IGNORECASE)
+    return bool(is_truth) or may_name_labels(name)
+
+
 def names_remarks(name: str) -> bool:
     return letters_of(name) in _REMARKS
 

@@ -47,7 +47,8 @@ class ReadOptions:
         The decimal mark of a table in which 1,234 or 1.234 could be read either way.
     labels
         A file of ids and labels, which replaces the input's own labels. Further files, and a sheet
-        from `review`, are laid over the labels so far, and their empty cells change nothing.
+        from `review`, are laid over the labels so far, and their empty cells change nothing. A map
+        of the input's height and width says that its pixels are the samples.
     unlabeled
         The label that means "no label", such as -1. "none" says that every label is a class.
     features
@@ -109,7 +110,8 @@ class ReadOptions:
 
     def located(self, locate: Callable[[str], str]) -> Self:
         """The same options, with `locate` applied to each file that they name."""
-        return replace(self, labels=tuple(map(locate, self.labels)))
+        labels = (locate(each) if isinstance(each, str) else each for each in self.labels)
+        return replace(self, labels=tuple(labels))
 
 
 def split_keywords(keywords: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:
@@ -136,10 +138,12 @@ def _spell_columns(columns: object) -> tuple[str, ...]:
     return tuple(name.strip() for names in lists for name in str(names).split(",") if name.strip())
 
 
-def _spell_files(files: Any) -> tuple[str, ...]:
+def _spell_files(files: Any) -> tuple[Any, ...]:
+    """Python callers may also give arrays, which stay as they are."""
     if files is None:
         return ()
-    return tuple(map(os.fspath, files if isinstance(files, tuple | list) else [files]))
+    listed = files if isinstance(files, tuple | list) else [files]
+    return tuple(each if hasattr(each, "shape") else os.fspath(each) for each in listed)
 
 
 _SPELLINGS: dict[str, Callable[..., object]] = {

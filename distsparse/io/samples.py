@@ -31,6 +31,11 @@ def is_sparse(dataset: xr.Dataset) -> bool:
     return rows_source(dataset).sparse
 
 
+def has_gaps(dataset: xr.Dataset) -> bool:
+    """Whether NaN is no fault in it: a scene's pixels without data are always passed over."""
+    return dataset.attrs.get("kind") == "scene"
+
+
 def labels_of(dataset: xr.Dataset) -> tuple[np.ndarray | None, np.ndarray]:
     """The labels, if there are any, and a mask of the samples that have one."""
     if "label" not in dataset:
@@ -52,6 +57,8 @@ def invalid_rows(block: Block) -> np.ndarray:
 
 def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int = 0) -> None:
     """Refuse NaN and infinity: in `block`, which begins at row `start`, or else anywhere."""
+    if has_gaps(dataset):
+        return
     if block is None:
         source = rows_source(dataset)
         for index, part in enumerate(source.blocks() if source.dtype.kind in "fO" else ()):
@@ -85,7 +92,10 @@ def refuse_invalid_if_quick(dataset: xr.Dataset, options: ReadOptions) -> None:
 def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
     """A mask of the samples to train on: labelled, and free of NaN, unless that is refused."""
     source, labeled = rows_source(dataset), labels_of(dataset)[1]
-    if options.on_invalid == "refuse":
+    if has_gaps(dataset):  # Few of its pixels have labels, and only those are read.
+        labeled = labeled.copy()
+        labeled[labeled] = ~invalid_rows(source[labeled])
+    elif options.on_invalid == "refuse":
         refuse_invalid(dataset)
     elif source.dtype.kind in "fO":
         invalid = labeled & np.concatenate([invalid_rows(block) for block in source.blocks()])

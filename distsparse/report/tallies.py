@@ -10,7 +10,7 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.io.labels import as_text
 from distsparse.status import Status
-from distsparse.stores import cubes, groups, locations
+from distsparse.stores import cubes, grids, groups, locations
 
 CubeLike = xr.Dataset | locations.Location
 
@@ -28,7 +28,7 @@ def as_cube(cube: CubeLike, *kinds: groups.Kind) -> xr.Dataset:
     dataset = cube if isinstance(cube, xr.Dataset) else cubes.open_cube(cube)
     if kinds and (kind := dataset.attrs.get(groups.KIND)) not in kinds:
         raise InputError(f"This needs a {' or '.join(kinds)} cube, not {kind or 'other data'}.")
-    return dataset
+    return grids.as_samples(dataset)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from distsparse.kernels.threads import spans
 from distsparse.status import Status
 from distsparse.stores import groups, locations
 from distsparse.stores.chunks import chunk_store
+from distsparse.stores.grids import AXES, Grid
 from distsparse.stores.groups import Kind
 from distsparse.stores.locations import Location
 
@@ -95,6 +96,7 @@ class Cube:
     """A cube that a job is filling. It pickles small, and any process may write chunks of it.
 
     `guard` is called before a region is written, and raises if its values cannot be trusted.
+    A raster's pixels are read and written as samples too. Its chunks are whole rows of them.
     """
 
     def __init__(self, location: Location) -> None:
@@ -106,6 +108,10 @@ class Cube:
         self._result_id = group.attrs.get("result_id")
         self.sizes = dict(zip(_dimensions(status), status.shape, strict=True))
         self.chunks = dict(zip(_dimensions(status), status.chunks, strict=True))
+        self._width = self.sizes.get("x") if tuple(self.sizes) == AXES else None
+        if self._width:
+            self.sizes = {"sample": status.size}
+            self.chunks = {"sample": math.prod(status.chunks)}
         self.fills = {name: array.fill_value for name, array in arrays.items()}
         self.classes = _plain(arrays["class"][:]) if "class" in arrays else np.empty(0)
 
@@ -120,8 +126,8 @@ class Cube:
 
     def pending(self) -> list[Region]:
         """The regions that are still to be computed."""
-        first_of_each_chunk = tuple(slice(None, None, step) for step in self.chunks.values())
-        status = np.ravel(self._open()["status"][first_of_each_chunk])
+        stored = self._open()["status"]
+        status = np.ravel(stored[tuple(slice(None, None, step) for step in stored.chunks)])
         return list(itertools.compress(self.regions(), status == Status.NOT_COMPUTED))
 
     def is_finished(self, region: Region) -> bool:
@@ -129,7 +135,8 @@ class Cube:
 
     def read(self, name: str, region: Region | None = None) -> NDArray[Any]:
         array = self._open()[name]
-        return _plain(array[tuple((region or {}).get(d, slice(None)) for d in _dimensions(array))])
+        values = _plain(array[tuple(self._selection(array, region or {}))])
+        return values.reshape(-1, *values.shape[2:]) if self._is_map(array) else values
 
     def write(self, region: Region, **values: ArrayLike) -> None:
         """Store `values` in `region`, which must be whole chunks: writers of one would collide.
@@ -143,6 +150,8 @@ class Cube:
         if self.guard:
             self.guard()
         group = self._open()
+        if self._width:
+            values.pop("sample", None)  # A pixel is known by its place.
         for name in sorted(values, key=lambda name: (name == "status", name == "label")):
             try:
                 self._store(group[name], region, np.asarray(values[name]))
@@ -152,23 +161,39 @@ class Cube:
                     self._store(group["label"], region, np.asarray(self.fills["label"]))
                 raise
 
-    @staticmethod
-    def _store(array: Any, region: Region, value: NDArray[Any]) -> None:
-        selection = [region.get(d, slice(None)) for d in _dimensions(array)]
-        if _dimensions(array) == _ENTRIES:
-            value = value[:, : array.shape[1]]
-            selection[1] = slice(value.shape[1])
+    def _store(self, array: Any, region: Region, value: NDArray[Any]) -> None:
+        selection = self._selection(array, region)
+        if _dimensions(array)[-1] == "entry":
+            value = value[:, : array.shape[-1]]
+            selection[-1] = slice(value.shape[1])
+        if self._is_map(array) and value.ndim:
+            value = value.reshape(len(value) // array.shape[1], array.shape[1], *value.shape[1:])
         array[tuple(selection)] = value
+
+    def _selection(self, array: Any, region: Region) -> list[slice]:
+        if self._width and "sample" in region:
+            start, stop, _ = region["sample"].indices(self.sizes["sample"])
+            region = {**region, "y": slice(start // self._width, stop // self._width)}
+        return [region.get(dimension, slice(None)) for dimension in _dimensions(array)]
+
+    def _is_map(self, array: Any) -> bool:
+        return bool(self._width) and _dimensions(array)[:2] == AXES
 
     def trim_codes(self) -> None:
         """Cut the padded codes down to the length of the longest."""
-        group = self._open()
-        atoms, n_entries = group["code_atom"], 0
-        for rows in spans(self.sizes["sample"], self.chunks["sample"]):
-            while found := int((atoms[rows, n_entries : n_entries + _SCAN] >= 0).any(0).sum()):
+        group, n_entries = self._open(), 0
+
+        def n_used(region: Region) -> int:
+            atoms = group["code_atom"]
+            entries = {**region, "entry": slice(n_entries, n_entries + _SCAN)}
+            is_used = atoms[tuple(self._selection(atoms, entries))] >= 0
+            return int(is_used.any(axis=tuple(range(atoms.ndim - 1))).sum())
+
+        for region in self.regions():
+            while found := n_used(region):
                 n_entries += found
         for name in ("code_atom", "code_coefficient"):
-            group[name].resize((self.sizes["sample"], n_entries))
+            group[name].resize((*group[name].shape[:-1], n_entries))
 
     def _open(self) -> Any:
         # A task can outlive its job. It must not write into the job that replaced it.
@@ -195,21 +220,31 @@ def create_cube(
     id_dtype: DTypeLike = "int64",
     optional: Collection[str] = (),
     true_labels: ArrayLike | None = None,
+    grid: Grid | None = None,
 ) -> Cube:
     """Lay out an empty cube at `location`, in place of whatever arrays are there.
 
     A dimension has `coordinates` or an entry in `sizes`, and is one chunk unless `chunks` names it.
     `true_labels` has the type and the least value of `true_label`, where the classes do not.
+    With a `grid`, the samples are its pixels.
     """
     group = groups.start_over(location, kind)
     known = {name: np.asarray(values) for name, values in coordinates.items()}
     lengths = {name: len(values) for name, values in known.items()} | dict(sizes or {})
+    root, chunks, placement = dict(attributes), dict(chunks or {}), {}
+    if grid:
+        root["grid"], placement = grid.shape, grid.write(group)
+        chunks["y"] = chunks.pop("sample") // grid.shape[1]
+        del lengths["sample"]
+        lengths |= zip(AXES, grid.shape, strict=True)
 
     def add(name: str, dimensions: tuple[str, ...], dtype: Any, fill: Any, **notes: Any) -> Any:
+        if grid and dimensions[0] == "sample":
+            dimensions, notes = (*AXES, *dimensions[1:]), notes | placement
         return group.create_array(
             name,
             shape=[lengths[d] for d in dimensions],
-            chunks=tuple(max(1, (chunks or {}).get(d, lengths[d])) for d in dimensions),
+            chunks=tuple(max(1, chunks.get(d, lengths[d])) for d in dimensions),
             dtype=dtype,
             fill_value=fill,
             dimension_names=dimensions,
@@ -220,7 +255,6 @@ def create_cube(
         add(name, (name,), *_coding(values))[:] = values
     if "sample" in lengths:
         add("sample", _SAMPLE, *_coding(np.empty(0, id_dtype)))
-    root = dict(attributes)
     for name, variable in VARIABLES[kind].items():
         if variable.optional and name not in optional:
             continue
@@ -266,8 +300,8 @@ def open_cube(location: Location, *, allow_incomplete: bool = False) -> xr.Datas
     """
     groups.open_store(location, *VARIABLES, allow_incomplete=allow_incomplete)
     cube = xr.open_zarr(groups.zarr_store(location), chunks=None, create_default_indexes=False)
-    short = [name for name in cube.coords if cube.sizes[name] <= _LONGEST_INDEX]
-    cube = cube.assign_coords({name: (name, _plain(cube[name].values)) for name in short})
+    short = [cube[d] for d, size in cube.sizes.items() if d in cube and size <= _LONGEST_INDEX]
+    cube = cube.assign_coords({c.name: (c.name, _plain(c.values), c.attrs) for c in short})
     cube.encoding["source"] = locations.absolute(location)
     return cube
 

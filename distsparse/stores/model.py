@@ -71,7 +71,8 @@ class ModelStore:
     def write_source(self, rows: np.ndarray, source: Mapping[str, Any]) -> None:
         """Record the files that the model was fitted to, and each sample's row in them."""
         write_array(self.group, "source_row", rows, ["sample"])
-        self.group.attrs["source"] = source
+        context = pack(self.group, ("context",), source["layout"]["context"], {})
+        self.group.attrs["source"] = {"layout": {**source["layout"], "context": context}}
 
     def create_dictionary(self, shifted: ShiftedDictionary) -> zarr.Array:
         """Lay out the atoms, with a chunk for each block of them."""
@@ -117,7 +118,10 @@ class ModelStore:
 
     @property
     def source(self) -> dict[str, Any] | None:
-        return self.group.attrs.get("source")
+        if (source := self.group.attrs.get("source")) is None:
+            return None
+        context = unpack(self.group, source["layout"].get("context"))
+        return {"layout": {**source["layout"], "context": context}}
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ def export(
         The output of a finished job.
     output
         The table to write: .csv, .tsv or .parquet. An .h5ad is a copy of the job's AnnData input,
-        with the answers in obs.
+        with the answers in obs. A .tif is a raster's map of labels and confidence.
     copy_of
         For an .h5ad, which of a clustering's several inputs to copy.
     overwrite
@@ -24,4 +24,5 @@ def export(
     from distsparse.io.names import counted
 
     n_rows = export(cube, output, copy_of=copy_of, overwrite=overwrite)
-    print(f"Wrote {counted(n_rows, 'row')} to {output}")
+    noun = "pixel" if output.lower().endswith((".tif", ".tiff")) else "row"
+    print(f"Wrote {counted(n_rows, noun)} to {output}")

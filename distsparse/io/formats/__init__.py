@@ -4,9 +4,12 @@ import importlib
 import re
 import zipfile
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, LabelFile, Request
+from distsparse.io.contents import Contents, IsRaster, LabelFile, Request
 from distsparse.io.files import list_files, open_file, reading, suffix_of
 from distsparse.io.formats import folders
 from distsparse.io.options import ReadOptions
@@ -56,6 +59,8 @@ _SIGNATURES = {
     rb"PAR1": "Parquet",
     rb"MATLAB \d\.\d MAT": "MATLAB",
     rb"\x89HDF": "HDF5",
+    rb"CDF[\x01\x02]": "netCDF",
+    rb"ENVI\s": "ENVI",
     rb"%%MatrixMarket": "MatrixMarket",
     rb"PK\x03\x04": "a zip archive",
     rb"\xd0\xcf\x11\xe0": "a workbook",
@@ -64,6 +69,8 @@ _SIGNATURES = {
     rb"(?i)(#.*\n|\s)*@problemname\s": "time series",
     rb"(#.*\n|[-+.\d]+ *\r?\n)*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)+\s*(#|\n|$)": "libsvm",
 }
+_MAP_FORMATS = ("images", "ENVI", "netCDF", "HDF5", "MATLAB", "npz", "zarr")
+_ENVI_VALUES = ("", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw", ".bin")
 # What the formats that are not read are, and what to do about them.
 _REFUSED = {
     (".pkl", ".pickle", ".joblib", ".pt"): "a pickle, which could run code. Save it as .npz",
@@ -108,6 +115,8 @@ def _file_format(location: str) -> str:
             raise InputError(f"{location} is {what.format(suffix[1:].upper())}.")
     if named := _SUFFIXES.get(suffix):
         return named
+    if suffix in _ENVI_VALUES and _envi_headers(location):
+        return "ENVI"
     # A long first line is cut at a space, so that it ends on a whole index:value pair.
     head = head.rsplit(b" ", 1)[0] if len(head) == 4096 else head
     signed = (name for signature, name in _SIGNATURES.items() if re.match(signature, head))
@@ -132,6 +141,26 @@ def cell_ranger_beside(location: str) -> list[str]:
     return [location, *beside] if all(beside) else []
 
 
+def envi_files(location: str) -> list[str]:
+    """The file of an ENVI scene's values and its header, given either one."""
+    if suffix_of(location) != ".hdr":
+        return [location, *_envi_headers(location)]
+    names = (location[: -len(".hdr")] + suffix for suffix in _ENVI_VALUES)
+    if not (values := next(filter(_exists, names), None)):
+        raise InputError(f"{location} is an ENVI header, but its file of values is not beside it.")
+    return [values, location]
+
+
+def _envi_headers(location: str) -> list[str]:
+    return _beside(location, ".hdr")
+
+
+def _beside(location: str, *suffixes: str) -> list[str]:
+    """The files that have one of the `suffixes` after this one's, or in its place."""
+    stems = dict.fromkeys([location, location[: len(location) - len(suffix_of(location))]])
+    return [name for stem in stems for suffix in suffixes if _exists(name := stem + suffix)]
+
+
 def _exists(location: str) -> bool:
     files, path = locations.filesystem(location)
     return files.exists(path)
@@ -141,6 +170,10 @@ def files_read(location: str) -> list[str]:
     """Every file that reading `location` depends on."""
     files, path = locations.filesystem(location)
     if not files.isdir(path):
+        if suffix_of(location) in (".tif", ".tiff"):
+            return [location, *_beside(location, ".aux.xml", ".msk", ".tfw")]
+        if suffix_of(location) in (".hdr", *_ENVI_VALUES):
+            return envi_files(location) + list(filter(None, [idx_labels_beside(location)]))
         return cell_ranger_beside(location) or [
             location,
             *filter(None, [idx_labels_beside(location)]),
@@ -156,20 +189,35 @@ def files_read(location: str) -> list[str]:
 
 def read_location(request: Request) -> Contents:
     name = format_of(request.location)
+    if name not in _READERS or (name == "images" and _is_scene(request)):
+        raise IsRaster(request.location)
     module, function = _READERS[name].rsplit(".", 1)
     reader = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     with reading(request.location, name):
         return reader(request)
 
 
+def _is_scene(request: Request) -> bool:
+    """One TIFF is a scene where one image would make no sense: to learn from, or for a table."""
+    is_for_table = request.like is not None and len(request.like.shape) == 1
+    is_tiff = suffix_of(request.location) in (".tif", ".tiff")
+    return is_tiff and (request.role in ("train", "cluster") or is_for_table)
+
+
 def read_label_files(options: ReadOptions) -> list[LabelFile]:
-    return [_read_label_file(locations.absolute(each), options) for each in options.labels]
+    return [_read_label_file(each, options) for each in options.labels]
 
 
-def _read_label_file(location: str, options: ReadOptions) -> LabelFile:
+def _read_label_file(source: Any, options: ReadOptions) -> LabelFile:
     from distsparse.io.formats.label_files import read_labels
 
-    name = format_of(location)
+    if not isinstance(source, str):
+        if np.ndim(source) > 1:
+            raise IsRaster("`labels`")
+        return LabelFile("`labels`", np.asarray(source))
+    name = format_of(location := locations.absolute(source))
+    if name in _MAP_FORMATS:
+        raise IsRaster(location)
     with reading(location, name):
         return read_labels(Request(location, replace(options, labels=())), name)
 

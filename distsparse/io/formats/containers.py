@@ -10,10 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, Data, Request
+from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, Data, IsRaster, Request
 from distsparse.io.labels import as_texts, choose_label, find_named
 from distsparse.io.limits import check_shape, check_sparse_shape, check_unpacked
-from distsparse.io.names import counted, letters_of, listed, may_name_labels, names_ids, quoted
+from distsparse.io.names import (
+    counted,
+    letters_of,
+    listed,
+    may_name_labels,
+    names_ids,
+    names_map,
+    quoted,
+)
 from distsparse.samples.rows import Rows, check_indices, read_csr_rows, sparse_rows_per_block
 from distsparse.samples.types import Block
 
@@ -57,6 +65,8 @@ class SparseRows(Rows):
 
 def read_container(container: Container, request: Request) -> Contents:
     shapes = container.shapes
+    if _holds_scene_and_map(container, request):
+        raise IsRaster(request.location)
     key = _data_key(shapes, request)
     label_key = _label_key(shapes, key, request)
     samples_last = _samples_are_last(container, key, label_key, request)
@@ -84,6 +94,18 @@ def read_container(container: Container, request: Request) -> Contents:
         if letters_of(name) in _FEATURE_NAMES and (_length(shapes[name]),) == shape[1:]:
             contents.feature_names = as_texts(vector(name))
     return contents
+
+
+def _holds_scene_and_map(container: Container, request: Request) -> bool:
+    """Whether an array of labels has a height and a width, and another array has the same."""
+    shapes, wanted = container.shapes, request.options.label_column
+    for name, shape in shapes.items():
+        if len(shape) == 2 and not _length(shape) and (name == wanted or names_map(name)):
+            others = (other for key, other in shapes.items() if key != name)
+            if any(shape in (other[:2], other[-2:]) for other in others):
+                check_unpacked(request.location, shape, float)
+                return _from_one_hot(container.load(name)).ndim == 2
+    return False
 
 
 def _length(shape: tuple[int, ...]) -> int | None:

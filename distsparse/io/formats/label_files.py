@@ -10,7 +10,7 @@ import pandas as pd
 
 from distsparse.errors import InputError
 from distsparse.io import review_sheets
-from distsparse.io.contents import Contents, LabelFile, Request
+from distsparse.io.contents import Contents, IsRaster, LabelFile, Request
 from distsparse.io.formats import numpy_files
 from distsparse.io.formats.tabular import sheets
 from distsparse.io.labels import as_text, as_texts, choose_label, written
@@ -29,6 +29,8 @@ def read_labels(request: Request, format_name: str) -> LabelFile:
     location = request.location
     if format_name in _HEADERS:
         labels = numpy_files.read_whole(location, _HEADERS[format_name])
+        if labels.squeeze().ndim > 1:
+            raise IsRaster(location)
         return LabelFile(location, np.atleast_1d(labels.squeeze()))
     if format_name in ("Parquet", "JSON Lines"):
         from distsparse.io.formats.tabular import json_lines, parquet, typed

@@ -17,9 +17,7 @@ from distsparse.samples.types import Block
 
 
 def read_matlab(request: Request) -> Contents:
-    with open_file(request.location) as file:
-        is_hdf5 = file.read(10) == b"MATLAB 7.3" or (file.seek(0) or file.read(4)) == b"\x89HDF"
-    contents = _read_hdf5(request) if is_hdf5 else _read_classic(request)
+    contents = _read_hdf5(request) if is_hdf5(request.location) else _read_classic(request)
     contents.pixel_order = "columns"
     # MATLAB's numbers are doubles unless their author took care.
     labels = contents.labels
@@ -27,6 +25,11 @@ def read_matlab(request: Request) -> Contents:
         contents.labeled = ~np.isnan(labels)
         contents.labels = np.nan_to_num(labels).astype(np.int64)
     return contents
+
+
+def is_hdf5(location: str) -> bool:
+    with open_file(location) as file:
+        return file.read(10).startswith((b"MATLAB 7.3", b"\x89HDF"))
 
 
 def _read_classic(request: Request) -> Contents:

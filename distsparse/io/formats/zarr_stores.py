@@ -55,7 +55,7 @@ def read_zarr(request: Request) -> Contents:
         dense_rows = partial(ZarrRows, location=location)
         return read_stored(partial(_opened, root, location), getitem, dense_rows, request)
     arrays = {"data": root} if isinstance(root, zarr.Array) else dict(root.arrays())
-    if isinstance(root, zarr.Group) and arrays and all(map(_has_dimensions, arrays.values())):
+    if names_its_axes(root):
         dataset = xr.open_zarr(zarr_store, chunks=None, consolidated=False)
         contents = read_xarray(dataset, request, stored=True)
         contents.format = "zarr"
@@ -70,6 +70,12 @@ def read_zarr(request: Request) -> Contents:
     shapes = {name: array.shape for name, array in arrays.items()}
     container = Container("zarr", shapes, lambda name: np.asarray(arrays[name]), open_samples)
     return read_container(container, request)
+
+
+def names_its_axes(root: zarr.Array | zarr.Group) -> bool:
+    """Whether xarray can open the store."""
+    arrays = dict(root.arrays()) if isinstance(root, zarr.Group) else {}
+    return bool(arrays) and all(map(_has_dimensions, arrays.values()))
 
 
 def _has_dimensions(array: zarr.Array) -> bool:

@@ -88,6 +88,9 @@ def identify(job: Job, versions: Mapping[str, Version]) -> dict[str, Any]:
 def given_options(options: ReadOptions) -> dict[str, Any]:
     """Those that are not at their defaults, so that a new option changes no job's identity."""
     defaults = dataclasses.asdict(DEFAULT_OPTIONS)
+    # Labels in memory count through the fingerprints.
+    files = tuple(each for each in options.labels if isinstance(each, str))
+    options = dataclasses.replace(options, labels=files)
     return {
         name: value
         for name, value in dataclasses.asdict(options).items()

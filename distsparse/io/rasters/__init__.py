@@ -1,0 +1,1 @@
+"""Scenes, whose pixels are the samples, and their maps of labels."""
