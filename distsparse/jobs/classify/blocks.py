@@ -71,6 +71,8 @@ def classify_block(
     valid = ~invalid_rows(values)
     with timed("solve"):
         results = _solve(model, values[valid], cube) if valid.any() else {}
+    if reader.context and results:
+        results["confidence"] = reader.context.doubted(results["confidence"], len(cube.classes))
     gaps = results.get("gap", np.zeros(0))
     if not valid.all():
         results = {name: _spread(part, valid, cube.fills[name]) for name, part in results.items()}

@@ -69,6 +69,7 @@ def _fit(
     workers: Sequence[Worker],
     link: Link,
 ) -> dict[str, Any]:
+    training = training.in_context()
     model = training.fit(encoded)
     link.check()
     classifier, store = model.classifier, ModelStore(groups.start_over(output, "model"))

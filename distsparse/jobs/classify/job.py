@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
+from distsparse.estimators.context import announce_context
 from distsparse.estimators.methods import method_identity
 from distsparse.features.encoding import Encoded
 from distsparse.features.pretrained.sources import with_pinned_encoder
@@ -166,6 +167,8 @@ class ClassifyJob(Job):
         with run.phase("fitting"):
             if not is_fitted:
                 self._fit(run, encoded, location)
+            if self._profile.layout.context:
+                self._take_context(read_profile(location))
             model = run.share("model", open_model, location)
             facts = run.call("compile", _prepare, model, len(run.workers()) > 1)
             if self.unit_check and (some := self._queries.sample()).shape[0]:
@@ -181,9 +184,10 @@ class ClassifyJob(Job):
             self._solve(run, cube, partial(self._spread_atoms, run, model, cube, location, plan))
         if self.codes:
             cube.trim_codes()
+        context = self._queries.reader.context
         kept = self._saved_model or self._profile.parameters.get("occlusion")
         return {
-            "choices": facts.choices,
+            "choices": facts.choices | (context.choices if context else {}),
             "plan": plan.kind,
             "model": location.removeprefix(f"{self.output}/") if kept else None,
             "summary": summarise_samples(cube, facts.label_counts, facts.n_held_out),
@@ -209,8 +213,17 @@ class ClassifyJob(Job):
 
     @cached_property
     def _queries(self) -> Queries:
-        with explaining_vectors(self._profile.layout):
-            return Queries(self.queries, self.options, self._profile.layout)
+        like, options = self._profile.layout, self.options
+        if like.context and not self._saved_model:  # The map is that of the training scene.
+            options = replace(options, labels=())
+        with explaining_vectors(like):
+            return Queries(self.queries, options, like)
+
+    def _take_context(self, fitted: Profile) -> None:
+        """Until the model is fitted, a scene's pixels have only their bands."""
+        assert fitted.layout.context is not None
+        self._queries.take_context(fitted.layout.context)
+        announce_context(fitted.layout.context)
 
     def _fit(self, run: Run, encoded: Encoded | None, location: str) -> None:
         if location_of(self.train):
@@ -244,6 +257,7 @@ class ClassifyJob(Job):
             id_dtype=queries.id_dtype(),
             optional=optional,
             true_labels=truth,
+            grid=queries.grid,
         )
 
     def _solve(self, run: Run, cube: cubes.Cube, classify_all: Callable[..., Any]) -> None:
@@ -297,6 +311,7 @@ class _ModelFacts:
 
 
 def _fit_and_save(training: TrainingData, encoded: Encoded | None, location: str) -> None:
+    training = training.in_context()
     model = training.fit(encoded)
     with groups.new_store(location, "model", overwrite=True) as group:
         training.write(model, ModelStore(group))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from distsparse.features.steps.context import Context
 from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
+from distsparse.io.rasters.pixels import pixels_of, with_context
 from distsparse.io.samples import (
     ids_of,
     invalid_rows,
@@ -22,6 +24,7 @@ from distsparse.samples import cells
 from distsparse.samples.rows import Rows, for_xarray, stack
 from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
+from distsparse.stores.grids import Grid
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +47,7 @@ class Queries:
 
     def __init__(self, source: Source, options: ReadOptions, like: Layout) -> None:
         name = location_of(source) or "the given data set"
-        self._unread = _unread_table(source, options)
+        self._unread = None if like.context else _unread_table(source, options)
         if self._unread is None:
             self._dataset = open_dataset(source, options, role="queries", like=like)
             refuse_invalid_if_quick(self._dataset, options)
@@ -56,6 +59,18 @@ class Queries:
             self.reader = BlockReader(name, options, like, None)
             self._dataset = self.reader.open(self.block(slice(0, min(_HEAD, self.size))))
             logger.info("Read %s: %s samples, in blocks", name, f"{self.size:,}")
+
+    @property
+    def grid(self) -> Grid | None:
+        """Where the queries lie, if they are a scene's pixels."""
+        pixels = pixels_of(self._dataset)
+        return None if pixels is None else pixels.scene.grid
+
+    def take_context(self, context: Context) -> None:
+        """Read a scene's pixels with the features that a fitted `context` gives them."""
+        self._dataset = with_context(self._dataset, context)
+        rows = rows_source(self._dataset)
+        self.reader.rows, self.reader.context = rows if rows.shared else None, context
 
     def sample(self) -> Block:
         """A few valid queries from all over the input, in runs that read quickly."""
@@ -113,7 +128,7 @@ class BlockReader:
 
     def __init__(self, name: str, options: ReadOptions, like: Layout, rows: Rows | None) -> None:
         self._name, self._options, self._like = name, options, like
-        self.rows = rows
+        self.rows, self.context = rows, like.context
 
     def open(self, block: xr.Dataset) -> xr.Dataset:
         """The data set of one block, with its `data` in memory."""

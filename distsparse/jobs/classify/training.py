@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
+from distsparse.estimators.context import choose_context
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.persistence import read_model, write_model
 from distsparse.features.catalogue import is_numeric
@@ -21,6 +22,7 @@ from distsparse.features.encoding import Encoded, offer_for
 from distsparse.features.shapes import is_image, shifted_shape
 from distsparse.io.datasets import Layout, layout, open_dataset, shared_layout
 from distsparse.io.options import ReadOptions, parse_shape
+from distsparse.io.rasters.pixels import pixels_of
 from distsparse.io.samples import rows_source, usable
 from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
@@ -77,6 +79,15 @@ class TrainingData:
         is_whole = like.shape == first["data"].shape[1:]
         return self if is_whole else dataclasses.replace(self, like=like, quiet=True)
 
+    def in_context(self) -> Self:
+        """The same data but, of a scene, with the spatial context that its labels choose."""
+        if pixels_of(first := self._datasets[0]) is None:
+            return self
+        with timed("fit"):
+            context = choose_context(first, self.settings.get("random_state") or 0)
+        like = dataclasses.replace(layout(first), shape=(context.n_features,), context=context)
+        return dataclasses.replace(self, like=like, quiet=True)
+
     @cached_property
     def _datasets(self) -> list[xr.Dataset]:
         first = open_dataset(
@@ -131,7 +142,7 @@ class TrainingData:
         """Store `model`, with what a later job needs to know about these inputs."""
         with timed("write"):
             write_model(model.classifier, store)
-            source = {"layout": dataclasses.asdict(self.profile.layout)}
+            source = {"layout": vars(self.profile.layout)}
             store.write_source(model.source_rows, source)
 
     def _classifier(self) -> ResidualClassifier:
