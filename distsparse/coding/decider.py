@@ -1,6 +1,6 @@
 """From a code's verdict to a calibrated answer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -18,6 +18,7 @@ from distsparse.deciding.pool import Pool
 from distsparse.deciding.votes import with_votes
 from distsparse.features.chain import Chain, FitData, transform_together
 from distsparse.features.reductions import parts_of
+from distsparse.features.steps.convolutions import signal_patterns
 from distsparse.features.steps.evening import even_columns
 from distsparse.features.steps.strangeness import Strangeness, familiarity
 from distsparse.samples.blocks import read_flat, width_of
@@ -32,7 +33,8 @@ _RANGE_ROWS, _FEWEST_RANGE_ROWS, _RANGE_VALUES = 5000, 200, 2**21
 class Decider:
     """The `pool` in which the code votes, and the measure of queries that it cannot speak for.
 
-    Companions see a table's `columns`, and the code's own features where there are none.
+    Companions see `columns`, which are a table's or the patterns in signals, and the code's own
+    features where there are none.
     """
 
     pool: Pool
@@ -47,22 +49,31 @@ class Decider:
     def state(self) -> dict[str, Any]:
         return vars(self) | {"pool": self.pool.state}
 
-    def read(self, training: Training, queries: Samples, n_jobs: int | None) -> list[np.ndarray]:
-        """The queries' features, then what `explain` needs, in one pass."""
-        measured = parts_of(training.chain)[0] + Chain((self.strangeness,))
-        chains = [training.chain, measured, self.columns or training.chain]
-        chains += [Chain((Hashes(),))] * bool(training.equal_rows)
-        return transform_together([training.conversion + each for each in chains], queries, n_jobs)
-
     def explain(
         self,
         training: Training,
-        verdict: Verdict,
-        readings: list[np.ndarray],
+        queries: Samples,
+        verdict_on: Callable[[np.ndarray], Verdict],
         n_jobs: int | None,
     ) -> Explanation:
-        strangeness, points, *hashes = readings
-        logits = self.pool.logits(_scores(verdict.residual), points.__getitem__, n_jobs=n_jobs)
+        """Answer the `queries`. `verdict_on(features)` is what their codes say."""
+        # A signal's patterns are far larger than itself, so they are made as the pool needs them.
+        patterns = self.columns if training.shape else None
+        columns = None if patterns else self.columns
+        measured = training.measuring + Chain((self.strangeness,))
+        chains = [training.chain, measured, columns or training.chain]
+        chains += [Chain((Hashes(),))] * bool(training.equal_rows)
+        features, strangeness, points, *hashes = transform_together(
+            [training.reading + each for each in chains], queries, n_jobs
+        )
+
+        def points_of(rows: np.ndarray) -> np.ndarray:
+            if patterns is None:
+                return points[rows]
+            return (training.reading + patterns).transform(read_flat(queries, rows))
+
+        verdict = verdict_on(features)
+        logits = self.pool.logits(_scores(verdict.residual), points_of, n_jobs=n_jobs)
         probabilities = softmax(logits, axis=1)
         if training.equal_rows:
             probabilities = with_votes(
@@ -100,7 +111,10 @@ def fit_decider(
         labels = training.equal_rows.ballots
         labels = labels[np.argsort(labels.vertex)]
     has_companions = training.is_default and settings["companions"]
-    columns = even_columns(data) if has_companions and not settings["reduction"] else None
+    table = patterns = None
+    if has_companions and not settings["reduction"]:
+        table, patterns = even_columns(data, training.conversion), signal_patterns(data)
+    columns = table or patterns
 
     @cache
     def points_of_sorted(wanted: tuple[int, ...]) -> np.ndarray:
@@ -112,18 +126,19 @@ def fit_decider(
 
     # Supervised features have seen the very labels that a companion would be judged by.
     may_vote = has_companions and settings["reduction"] != "rs"
-    tried, shifts = np.searchsorted(labels.vertex, rows), bool(settings.get("shifts"))
+    # Patterns are found wherever they lie, so shifts give the code no lead over them.
+    shifts = bool(settings.get("shifts")) and not patterns
+    tried = np.searchsorted(labels.vertex, rows)
     record = Record("code", labels, tried, _scores(residual), is_favoured=shifts)
     shares = counts / len(classes) if training.is_default else None
-    pool = judge(
-        record, shares, points_of if may_vote else None, bool(columns), data.seed, n_jobs
-    ).pool
+    points = points_of if may_vote else None
+    pool = judge(record, shares, points, bool(table), data.seed, n_jobs, bool(patterns)).pool
     return Decider(pool, _fit_strangeness(training, data), columns if pool.members[1:] else None)
 
 
 def _fit_strangeness(training: Training, data: FitData) -> Strangeness:
     size = np.clip(_RANGE_VALUES // width_of(data.samples), _FEWEST_RANGE_ROWS, _RANGE_ROWS)
-    before, linear, _ = parts_of(training.chain)
+    before, linear = training.measuring, parts_of(training.chain)[1]
     step = Strangeness(linear.standardize, not training.settings.get("occlusion"))
     return step.fit(data.among(draw_rows(training.classes, size, data.seed)).after(*before.steps))
 

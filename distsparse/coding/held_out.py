@@ -54,7 +54,7 @@ def hold_out(training: Training, whole: Atoms, atoms_of: AtomsOf, n_jobs: int | 
     if is_part := len(rows) < len(classes):
         numbers = read_flat(training.numbers, rows)
         training = replace(training, numbers=numbers, classes=classes[rows], extras={})
-    if is_large:
+    if is_large and len(training.shape) != 1:  # Without its shifts, a signal's code is another.
         training = replace(training, settings=settings | {"shifts": 0})
     if is_part or is_large:
         whole = atoms_of(training)

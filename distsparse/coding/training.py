@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from distsparse.coding.equal_rows import EqualRows
-from distsparse.features.chain import Chain
+from distsparse.features.chain import Chain, FitData
+from distsparse.features.reductions import parts_of
+from distsparse.features.steps.signals import Slope, ZScore, default_filling
 from distsparse.samples.types import Samples
 
 
@@ -38,5 +40,21 @@ class Training:
         """Whether this is the self-tuning method, rather than one that a paper defines."""
         return bool(self.settings.get("robust"))
 
+    @cached_property
+    def reading(self) -> Chain:
+        """From queries to numbers. Signals may have gaps although the training samples had none."""
+        if self.conversion.steps:
+            return self.conversion
+        return default_filling(FitData(self.numbers, shape=self.shape))
+
+    @property
+    def measuring(self) -> Chain:
+        """The steps after which numbers are held against the training samples' range.
+
+        A signal's companion sees its level and its size, even where the code does not.
+        """
+        steps = parts_of(self.chain)[0].steps
+        return Chain(tuple(step for step in steps if not isinstance(step, Slope | ZScore)))
+
     def features_of(self, samples: Samples) -> np.ndarray:
-        return (self.conversion + self.chain).transform(samples)
+        return (self.reading + self.chain).transform(samples)

@@ -33,7 +33,7 @@ _COMPONENTS, _FEWER_COMPONENTS, _MORE_COMPONENTS = 100, 30, 300
 
 _SAMPLES, _SAMPLE_VALUES = 2400, 2**25  # The search runs on at most so much of the training data.
 _PER_CLASS = 8  # With many classes, it keeps this many of some rather than one of each.
-_PROBES, _FEWEST_PROBES = 600, 10
+_PROBES, FEWEST_PROBES = 600, 10
 _FOLDS = 4
 _SOFTNESS = 0.15  # Margins within about this of 0 count as part of an error.
 _CLEAR = 2.0  # Standard errors by which a change must win.
@@ -53,26 +53,26 @@ def choose_conversion(data: FitData, classes: np.ndarray, n_jobs: int | None) ->
         return held_out_losses(numbers, classes[rows], n_jobs)
 
     for other in others if np.bincount(classes).max() > 1 else ():
-        best = other if _clearly_helps(losses(best) - losses(other)) else best
+        best = other if clearly_helps(losses(best) - losses(other)) else best
     return best
 
 
 def held_out_losses(numbers: FitData, classes: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Some samples' errors, from 0 to 1, before any tuning. The classes and seed decide which."""
-    settings = _plain(width_of(numbers.samples), "auto") | {"robust": True}
+    settings = plain_settings(width_of(numbers.samples), "auto") | {"robust": True}
     return _Trial(numbers, classes, n_jobs).losses(settings)
 
 
 def leaves_room(losses: np.ndarray) -> bool:
     """Whether any change could clearly help, or these are too few to tell."""
-    return len(losses) < _FEWEST_PROBES or _clearly_helps(losses)
+    return len(losses) < FEWEST_PROBES or clearly_helps(losses)
 
 
 def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | None) -> Settled:
     """The features and penalty. Each choice not `given` is changed in turn if it clearly helps."""
     width, normalize = width_of(data.samples), given["normalize"]
     rows = _searched(data, classes)
-    best, drawn = _plain(width, normalize), data.among(rows)
+    best, drawn = plain_settings(width, normalize), data.among(rows)
     if normalize is None:
         found = moments(_prepared(drawn, given).blocks)
         square = np.sum(found.variance + found.mean**2)
@@ -82,9 +82,9 @@ def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | Non
     if normalize == "auto" and not data.shape and "standardize" not in given:
         best["standardize"] = _has_mixed_units(_prepared(drawn, best))
     for name, value in _changes(drawn, best):
-        if name not in given and sum(map(len, trial.folds)) >= _FEWEST_PROBES:
+        if name not in given and sum(map(len, trial.folds)) >= FEWEST_PROBES:
             other = best | {name: value}
-            best = other if _clearly_helps(trial.losses(best) - trial.losses(other)) else best
+            best = other if clearly_helps(trial.losses(best) - trial.losses(other)) else best
     return best
 
 
@@ -100,14 +100,14 @@ def shift_radius(atoms_for: Callable[[int], Atoms], n_jobs: int | None) -> int:
     radius = min(min(shape) // _PIXELS_PER_SHIFT, _WIDEST_RADIUS) if len(shape) == 2 else 1
     products = (2 * radius + 1) ** 2 * len(classes) * width_of(shifted.samples) * shifted.n_features
     is_cheap = len(classes) <= _PROBES and products <= _SHIFT_TRIAL_PRODUCTS
-    if radius < 2 or len(rows) < _FEWEST_PROBES or not is_cheap:
+    if radius < 2 or len(rows) < FEWEST_PROBES or not is_cheap:
         return 1
     probes = shifted.chain.transform(read_flat(shifted.samples, rows))
     narrow, wide = (
-        _soft_errors(atoms.explain(probes, n_jobs, left_out=rows).residual, classes[rows])
+        soft_errors(atoms.explain(probes, n_jobs, left_out=rows).residual, classes[rows])
         for atoms in (plain, atoms_for(radius))
     )
-    return radius if _clearly_helps(narrow - wide) else 1
+    return radius if clearly_helps(narrow - wide) else 1
 
 
 def untuned() -> dict[str, object]:
@@ -118,12 +118,12 @@ def untuned() -> dict[str, object]:
     )
 
 
-def _plain(width: int, normalize: str | None) -> dict[str, object]:
+def plain_settings(width: int, normalize: str | None) -> dict[str, object]:
     size = _COMPONENTS if normalize and width > _COMPONENTS else None
     return untuned() | {"penalty": _PENALTY, "n_components": size, "normalize": normalize}
 
 
-def _clearly_helps(gains: np.ndarray) -> bool:
+def clearly_helps(gains: np.ndarray) -> bool:
     # The constant keeps many slivers of an error from adding up to evidence.
     return bool(gains.sum() > _CLEAR * np.sqrt(len(gains) * gains.var() + 0.25))
 
@@ -135,7 +135,12 @@ def _changes(data: FitData, plain: Settled) -> Iterator[tuple[str, object]]:
         if not data.shape:
             yield "standardize", not plain["standardize"]
         yield "whiten", True
-    if (width := width_of(data.samples)) > _COMPONENTS:
+    yield from size_changes(width_of(data.samples))
+
+
+def size_changes(width: int) -> Iterator[tuple[str, object]]:
+    """Other numbers of components, and other penalties."""
+    if width > _COMPONENTS:
         yield "n_components", _MORE_COMPONENTS if width > _MORE_COMPONENTS else None
         yield "n_components", _FEWER_COMPONENTS
     yield from (("penalty", penalty) for penalty in _OTHER_PENALTIES)
@@ -202,7 +207,7 @@ class _Trial:
             coder = Coder(dictionary, settings["penalty"] or _OTHER_PENALTIES[0], np.ones(1))
             codes = coder.encode(probes, excluded=own, n_jobs=self._n_jobs)
             residual = explain_codes(dictionary, classes, probes, codes).residual
-            yield _soft_errors(residual, classes[fold])
+            yield soft_errors(residual, classes[fold])
 
     def _analysed(self, settings: Settled) -> tuple[np.ndarray, list[tuple[Moments, Components]]]:
         """The prepared samples, and the components that they have without each fold."""
@@ -234,7 +239,7 @@ def _coordinates(samples: Block, standardize: bool) -> np.ndarray:
     return np.tril(factor)[np.argsort(order), : max(rank, 1)]
 
 
-def _soft_errors(residual: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def soft_errors(residual: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A smooth count of errors, from how much more of a unit query its own class explains."""
     explained = 1 - residual**2
     is_own = classes[:, None] == np.arange(residual.shape[1])

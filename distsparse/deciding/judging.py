@@ -75,17 +75,20 @@ def judge(
     are_columns: bool = True,
     seed: int = 0,
     n_jobs: int | None = 1,
+    only_linear: bool = False,
 ) -> Judgement:
     """Calibrate the main model and, given the points of labels by position, try companions.
 
-    The points `are_columns` of a table, or else components. Without the classes' `shares`, the
-    main model's best score always wins.
+    The points `are_columns` of a table, or else components. Thousands of random features are
+    a kernel already, and need `only_linear`. Without the classes' `shares`, the main model's best
+    score always wins.
     """
     bench = _Bench(record, shares, seed)
     candidates = [bench.enrolled(record.name, record.scores)]
     has_say = len(bench.judges) or not (record.cluster_slope or record.is_favoured)
     if points_of is not None and has_say and len(record.labels) > 1:
-        main, names = candidates[0], COMPANIONS if are_columns else ROTATABLE
+        main = candidates[0]
+        names = [LINEAR] if only_linear else COMPANIONS if are_columns else ROTATABLE
         found = map_in_threads(lambda name: bench.tried(name, points_of, main), names, n_jobs)
         candidates += filter(None, found)
     weights = choose_weights(

@@ -10,7 +10,7 @@ from distsparse.deciding.calibration import Calibration
 from distsparse.deciding.companions import COMPANIONS, LINEAR, Companion
 from distsparse.kernels.threads import map_in_threads, spans
 
-_ROWS = 4096
+_ROWS = 1024
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,10 @@ class Ridge:
         """Scores are measured from the classes' shares, which are the calibration's to add."""
         n_rows, mean = len(features), features.mean(axis=0)
         centred, targets = features - mean, indicators - indicators.mean(axis=0)
-        spectrum, axes = linalg.eigh(centred.T @ centred, driver="evd", check_finite=False)
-        rotated = centred @ axes
+        is_wide = centred.shape[1] > n_rows  # Then the rows' products are the smaller matrix.
+        products = centred @ centred.T if is_wide else centred.T @ centred
+        spectrum, axes = linalg.eigh(products, driver="evd", check_finite=False)
+        rotated = axes * np.sqrt(spectrum.clip(0)) if is_wide else centred @ axes
         projected, squares = rotated.T @ targets, np.square(rotated)
 
         def misses(penalty: float) -> np.ndarray:
@@ -86,7 +88,10 @@ class Ridge:
 
         penalties = _PENALTIES * (spectrum.sum() / n_rows or 1)
         penalty = min(penalties, key=lambda each: np.square(misses(each)).sum())
-        weights = axes @ (projected / (spectrum + penalty)[:, None])
+        weights = axes @ (
+            (axes.T @ targets if is_wide else projected) / (spectrum + penalty)[:, None]
+        )
+        weights = centred.T @ weights if is_wide else weights
         # Without a label, its class's share is lower. Left in, that would tell against the class.
         held_out = targets * n_rows / (n_rows - 1) - misses(penalty)
         return replace(self, weights=weights, offset=-mean @ weights), held_out

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from distsparse.coding.atoms import Atoms
 from distsparse.coding.decider import Decider, fit_decider
 from distsparse.coding.explanation import Explanation
+from distsparse.coding.signal_tuning import choose_filling
 from distsparse.coding.training import Training
 from distsparse.coding.tuning import choose_conversion
 from distsparse.coding.verdicts import Verdict
@@ -129,9 +130,8 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         Explanation
         """
-        queries, decider = self._validate_queries(X), self.decider_
-        features, *readings = decider.read(self.training_, queries, self.n_jobs)
-        return decider.explain(self.training_, self._verdict(features), readings, self.n_jobs)
+        queries = self._validate_queries(X)
+        return self.decider_.explain(self.training_, queries, self._verdict, self.n_jobs)
 
     def predict_proba(self, X: Samples | ArrayLike) -> np.ndarray:
         """Each class's probability, calibrated on held-out training samples.
@@ -227,6 +227,9 @@ class ResidualClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         settings["robust"] = self._is_default(settings)
         if encoded:
             conversion = encoded.encoding.conversion
+        elif len(data.shape) == 1 and is_numeric(samples):
+            way = choose_filling(data, classes) if settings["robust"] else conversions(data)[0]
+            conversion = way.fit(data)
         elif settings["robust"]:
             conversion = choose_conversion(data, classes, self.n_jobs).fit(data)
         elif not is_numeric(samples):

@@ -15,6 +15,7 @@ from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import Chain, FitData
 from distsparse.features.reductions import Method, fit_features, n_features_of, parts_of
+from distsparse.features.shapes import ImageShape
 from distsparse.kernels.memory import memory_limit
 from distsparse.samples.blocks import dense, read_flat
 from distsparse.samples.types import Samples
@@ -33,6 +34,7 @@ class SubspaceSettings:
     n_components: Count | None = None
     reduction: Method | None = None
     normalize: Literal["auto", "unit"] | None = None
+    image_shape: ImageShape = None
     reject: Share | None = None
     n_jobs: int | None = None
     random_state: Seed = 0
@@ -60,6 +62,8 @@ class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
         How to find them; see `Reduction`. By default they are principal components.
     normalize : None (default), "unit" or "auto"
         As for `SparseRepresentationClassifier`.
+    image_shape : tuple of int, optional
+        A length alone says that the samples are signals, whose gaps are filled. Nothing shifts.
     reject : float, optional
         Reject queries below the concentration that this share of known-class samples falls under.
     n_jobs : int, default all cores
@@ -136,7 +140,7 @@ class ConstrainedSubspaceClassifier(SubspaceSettings, ResidualClassifier):
         return np.arange(len(classes)), self._verdict(between).residual
 
     def _features(self, queries: Samples) -> np.ndarray:
-        return _features(self.training_.conversion + self.training_.chain, queries)
+        return _features(self.training_.reading + self.training_.chain, queries)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,6 +13,7 @@ from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.equal_rows import EqualRows
 from distsparse.coding.held_out import hold_out, rejection_threshold
 from distsparse.coding.l1.solver import Codes
+from distsparse.coding.signal_tuning import choose_for_signals
 from distsparse.coding.training import Training
 from distsparse.coding.verdicts import Verdict
 from distsparse.errors import InputError
@@ -20,6 +21,7 @@ from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import FitData
 from distsparse.features.encoding import Encoder
 from distsparse.features.reductions import Method, Settled, fit_features, n_components_of
+from distsparse.features.shapes import ImageShape
 from distsparse.features.shifts import Radii, Shifts
 from distsparse.features.steps.images import Deskew
 from distsparse.kernels.memory import memory_limit
@@ -43,7 +45,7 @@ class SparseSettings:
     constraint: Literal["auto", "none", "affine", "per-shift"] = "auto"
     shifts: Radii | Auto = "auto"
     n_components: Count | Auto | None = "auto"
-    image_shape: Count | tuple[Count, ...] | None = None
+    image_shape: ImageShape = None
     normalize: Literal["auto", "unit"] | None = "auto"
     _: KW_ONLY
     reduction: Method | None = None
@@ -74,14 +76,16 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         and those of every other shift to 0. "auto" is "affine".
     shifts : int, "all", one of those for each axis, "columns" or "auto"
         The radius of the circular shifts. "auto" is 1 where the samples have a shape, or up to 3
-        for a few large images, and 0 with occlusion or an eigenmap.
+        for a few large images, and 0 with occlusion or an eigenmap. For signals it is chosen from
+        0 up to "all", and long or many signals are shifted in steps of `choices_["shift_step"]`.
     n_components : int, None or "auto"
         The principal components to keep. None keeps the raw values.
     reduction : "pca", "mds", "eigenmaps" or "rs", optional
         Find the components in this way; see `Reduction`, whose sizes stand in for None.
     image_shape : tuple of int, optional
         The axes that shift: one for signals, three for volumes. Any further axes are channels.
-        Input of shape (samples, height, width) needs none.
+        Input of shape (samples, height, width) needs none. Signals may have gaps (NaN) and be
+        padded with NaN, or come as a list of arrays of unequal lengths.
     normalize : "auto" (default), "unit" or None
         "unit" centres the features and scales each sample to unit length. "auto" first appends a
         constant, which tells apart samples that differ only in length. None does nothing.
@@ -93,7 +97,8 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         left without the sparse error e. Then "auto" means no shifts, no sums and no tuning.
     companions : "auto" (default) or None
         Let ridge regression, two kernels and trees vote beside the code, as far as they predict
-        held-out samples. There are none unless `normalize` is "auto", nor with occlusion.
+        held-out samples. There are none unless `normalize` is "auto", nor with occlusion. For
+        signals, ridge regression alone votes, on random convolutions.
     encoder : "auto" (default), None, a model's name on the hub, or a folder
         The pretrained model that makes vectors of free text or photos. If the extra `encoders` is
         installed, "auto" uses one for text, and for colour photos unless their pixels predict
@@ -227,8 +232,11 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         asked = [name for name in plain if start.settings.get(name, "auto") == "auto"]
         given = {name: value for name, value in start.settings.items() if name not in asked}
         _refuse_conflicts(given, data)
+        are_signals = len(data.shape) == 1 and start.is_default and not given["reduction"]
         if given["occlusion"]:
             settings = plain | given | {"normalize": "unit"}
+        elif are_signals:
+            settings = plain | dict(choose_for_signals(start, given, self._atoms, self.n_jobs))
         else:
             chosen = tuning.choose(data, start.classes, given, self.n_jobs)
             settings = plain | dict(chosen)
@@ -236,11 +244,13 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
             settings["n_components"] = given.get("n_components")
         training = replace(start, chain=fit_features(data, settings), settings=settings)
         settings["n_components"] = n_components_of(training.chain)
-        if "shifts" in asked and settings["shifts"] and settings["robust"]:
+        if "shifts" in asked and settings["shifts"] and settings["robust"] and not are_signals:
             settings["shifts"] = tuning.shift_radius(
                 lambda radius: self._atoms(training, shifts=radius), self.n_jobs
             )
         choices = start.choices | {name: settings[name] for name in asked}
+        if settings.get("shift_step", 1) > 1:
+            choices["shift_step"] = settings["shift_step"]
         equal = EqualRows.among(data.samples, start.classes) if training.is_default else None
         training = replace(training, choices=choices, extras={"equal_rows": equal and vars(equal)})
         if not settings["reject"]:
@@ -258,7 +268,7 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         shifted = ShiftedDictionary(
             samples=training.numbers,
             chain=training.chain,
-            shifts=Shifts.within(settings["shifts"], training.shape),
+            shifts=Shifts.within(settings["shifts"], training.shape, settings.get("shift_step", 1)),
             group_by_shift=settings["constraint"] == "per-shift",
             dtype=np.float32 if may_round else np.float64,
             n_jobs=self.n_jobs,

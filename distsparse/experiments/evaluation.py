@@ -19,14 +19,16 @@ from distsparse.features.encoding import Encoded, Encoder, offer_for
 from distsparse.features.pretrained.sources import pinned
 from distsparse.features.reductions import Method
 from distsparse.features.shapes import shifted_shape
+from distsparse.features.views import without_gaps
 from distsparse.io.datasets import open_dataset
 from distsparse.io.options import ReadOptions
-from distsparse.io.samples import usable
+from distsparse.io.samples import holds_signals, rows_source, usable
 from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.job import Source, locate
 from distsparse.jobs.runtime.run import Run
 from distsparse.labelling.settings import MODELS
+from distsparse.samples.rows import for_xarray
 from distsparse.settings import Count, Seed, checked, seed_of
 from distsparse.stores import cubes, locations
 
@@ -160,7 +162,8 @@ class EvaluateJob(ExperimentJob):
         }
 
     def encode(self, run: Run, data: Data) -> Encoded | None:
-        shape = shifted_shape(data.samples.shape[1:], None)
+        length = data.samples.shape[1] if holds_signals(self.datasets["data"]) else None
+        shape = shifted_shape(data.samples.shape[1:], length)
         labelled = FitData(data.samples, data.classes, shape, self.seed)
         is_wanted = any(map(self._takes_vectors, self.protocol.methods))
         offer = offer_for(labelled, self.encoder if is_wanted else None)
@@ -169,7 +172,11 @@ class EvaluateJob(ExperimentJob):
     @cached_property
     def datasets(self) -> Mapping[str, xr.Dataset]:
         dataset = open_dataset(self.data, self.options, role="train")
-        return {"data": dataset.assign(labeled=("sample", usable(dataset, self.options)))}
+        dataset = dataset.assign(labeled=("sample", usable(dataset, self.options)))
+        if holds_signals(dataset):  # The baselines take no gaps.
+            filled, _ = without_gaps(rows_source(dataset), dataset["data"].shape[1], self.seed)
+            dataset["data"] = (dataset["data"].dims, for_xarray(filled))
+        return {"data": dataset}
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -213,7 +220,9 @@ class EvaluateJob(ExperimentJob):
         if method not in METHODS or "shifts" not in make_classifier(method).get_params():
             return {}
         sample_shape = self.datasets["data"]["data"].shape[1:]
-        # Signals and volumes shift only if `image_shape` says so.
+        if holds_signals(self.datasets["data"]):
+            return {"image_shape": sample_shape[:1]}
+        # Volumes shift only if `image_shape` says so.
         shape = shifted_shape(sample_shape, None) or (self.options.image_shape and sample_shape)
         if method.startswith("tsrc") and not shape:
             raise InputError(

@@ -6,6 +6,7 @@ from distsparse.errors import InputError
 from distsparse.features.chain import Chain, FitData, Step
 from distsparse.features.steps import (
     context,
+    convolutions,
     counts,
     eigenmaps,
     encoders,
@@ -14,6 +15,7 @@ from distsparse.features.steps import (
     images,
     lengths,
     linear,
+    signals,
     strangeness,
     table,
     tfidf,
@@ -28,7 +30,12 @@ STEPS: list[type[Step]] = [
     encoders.TextEncoder,
     counts.LogCounts,
     context.Context,
+    signals.Fill,
     guards.Fence,
+    signals.Balance,
+    signals.ZScore,
+    signals.Slope,
+    convolutions.Convolutions,
     images.Equalize,
     images.Deskew,
     lengths.Root,
@@ -49,10 +56,11 @@ def step_named(name: str) -> type[Step]:
 
 
 def conversions(data: FitData) -> list[Chain]:
-    """The ways to make numbers of `data`. For numbers, the first is to leave them as they are."""
+    """The ways to make numbers of `data`. Numbers without gaps may first stay as they are."""
     suited = [step() for step in STEPS if step.converts and step().suits(data)]
     offered = [chain for step in suited for chain in step.views(data)]
-    return [Chain()] * is_numeric(data.samples) + offered
+    has_gaps = any(isinstance(step, signals.Fill) for step in suited)
+    return [Chain()] * (is_numeric(data.samples) and not has_gaps) + offered
 
 
 def preparations(data: FitData) -> list[Step]:

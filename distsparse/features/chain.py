@@ -25,6 +25,7 @@ class Step:
     name: ClassVar[str]  # In stores, in `choices_` and in the names of views.
     # It makes new columns, perhaps from cells that are no numbers. Such a step comes first.
     converts: ClassVar[bool] = False
+    keeps_shape: ClassVar[bool] = False  # Whether what it converts can still be shifted.
     # A conversion of numbers that the defaults apply unless the labels speak clearly against it.
     presumed: ClassVar[bool] = False
     tuned: ClassVar[bool] = True  # Whether the default classifier chooses for or against it.
@@ -76,7 +77,8 @@ class FitData:
         return replace(self, samples=read_flat(self.samples, rows), classes=classes)
 
     def after(self, *steps: Step) -> Self:
-        shape = () if any(step.converts for step in steps) else self.shape
+        is_flat = any(step.converts and not step.keeps_shape for step in steps)
+        shape = () if is_flat else self.shape
         return replace(self, shape=shape, before=(*self.before, *steps))
 
     def held(self) -> Self:

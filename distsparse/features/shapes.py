@@ -1,15 +1,25 @@
 """Which of a sample's axes are those of an image, a signal or a volume."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from distsparse.errors import InputError
+from distsparse.settings import Count
+
+ImageShape: TypeAlias = Count | tuple[Count, ...] | None
 
 
 def is_image(sample_shape: Sequence[int]) -> bool:
     """Whether it is a height and a width, with up to four channels."""
     return len(sample_shape) == 2 or (len(sample_shape) == 3 and sample_shape[2] <= 4)
+
+
+def signal_length(image_shape: int | Sequence[int] | None) -> int | None:
+    """The length of the signals, if `image_shape` has just one axis."""
+    sizes = np.atleast_1d(() if image_shape is None else image_shape)
+    return int(sizes[0]) if len(sizes) == 1 else None
 
 
 def shifted_shape(

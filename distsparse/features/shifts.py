@@ -27,10 +27,10 @@ class Shifts:
     vectors: np.ndarray  # (shifts, axes), no shift first
 
     @classmethod
-    def within(cls, radii: Radii, shape: tuple[int, ...]) -> "Shifts":
+    def within(cls, radii: Radii, shape: tuple[int, ...], step: int = 1) -> "Shifts":
         """Every distinct shift up to a radius or "all", given for every axis or for each.
 
-        "columns" is a radius of 1 on the last axis alone.
+        "columns" is a radius of 1 on the last axis alone. Only multiples of `step` are taken.
         """
         if radii == "columns":
             radii = (0,) * (len(shape) - 1) + (1,)
@@ -46,7 +46,7 @@ class Shifts:
             raise InputError(
                 f"`shifts` has {len(each)} radii for the {len(shape)} axes of {shape}."
             )
-        steps = map(_steps, each, shape)
+        steps = (_steps(radius, size, step) for radius, size in zip(each, shape, strict=True))
         return cls(shape, np.array(list(itertools.product(*steps))))
 
     def __len__(self) -> int:
@@ -102,7 +102,8 @@ class Shifts:
         return tuple(range(1, len(self.shape) + 1))
 
 
-def _steps(radius: Radius, size: int) -> list[int]:
-    """0, 1, −1, 2, −2 and so on, until the radius or until they would meet."""
-    count = size if radius == "all" else min(size, 2 * radius + 1)
-    return [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(count)]
+def _steps(radius: Radius, size: int, step: int) -> list[int]:
+    """0, 1, −1, 2, −2 steps and so on, until the radius or until they would meet."""
+    distinct = -(-size // step)
+    count = distinct if radius == "all" else min(distinct, 2 * (radius // step) + 1)
+    return [(place + 1) // 2 * (step if place % 2 else -step) for place in range(count)]

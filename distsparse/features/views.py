@@ -5,20 +5,23 @@ depends on the data's unit or offset.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from distsparse.features.catalogue import conversions, preparations
 from distsparse.features.chain import Chain, FitData, presumed_first
 from distsparse.features.moments import moments, principal_components
-from distsparse.features.shapes import shifted_shape
+from distsparse.features.shapes import ImageShape, shifted_shape
 from distsparse.features.steps.evening import even_columns
 from distsparse.features.steps.guards import Fence, UsedColumns
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.features.steps.linear import Linear
+from distsparse.features.steps.signals import default_filling
 from distsparse.kernels.threads import map_in_threads
-from distsparse.samples.blocks import dense_if_narrow, is_wide_sparse, read_flat, width_of
-from distsparse.samples.types import Samples
+from distsparse.samples.blocks import dense, dense_if_narrow, is_wide_sparse, read_flat, width_of
+from distsparse.samples.rows import MappedRows, Rows
+from distsparse.samples.types import Block, Samples
 
 WIDEST = 128
 _WHITENED = 50
@@ -34,24 +37,49 @@ def plain_view(sample: Samples, seed: int) -> Chain:
 
 
 def fit_views(
-    sample: Samples, seed: int, n_jobs: int | None = 1, classes: np.ndarray | None = None
+    sample: Samples,
+    seed: int,
+    n_jobs: int | None = 1,
+    classes: np.ndarray | None = None,
+    image_shape: ImageShape = None,
 ) -> list[Chain]:
     """The views that suit samples like these, whose `classes` are -1 where unknown."""
-    data = replace(_data_of(sample, seed), classes=classes)
+    data = replace(_data_of(sample, seed, image_shape), classes=classes)
     starts = (_started(conversion, data) for conversion in presumed_first(conversions(data)))
     return [start + view for start, numbers in starts for view in _views_of(numbers, n_jobs)]
 
 
-def column_views(sample: Samples, views: list[Chain], seed: int) -> list[Chain]:
+def column_views(
+    sample: Samples, views: list[Chain], seed: int, image_shape: ImageShape = None
+) -> list[Chain]:
     """A table's even columns, after the conversion of the first of the `views`, or nothing."""
     conversion = Chain(tuple(step for step in views[0].steps if step.converts))
-    columns = even_columns(_data_of(sample, seed).after(*conversion.steps).held())
+    columns = even_columns(
+        _data_of(sample, seed, image_shape).after(*conversion.steps).held(), conversion
+    )
     return [conversion + columns] if columns else []
 
 
-def _data_of(sample: Samples, seed: int) -> FitData:
+def without_gaps(rows: Rows, image_shape: ImageShape, seed: int) -> tuple[Rows, Chain]:
+    """Signals with their gaps filled as they are read, and the chain that does it.
+
+    Any other samples come back as they are. Every partition gets the same chain.
+    """
+    shape = shifted_shape(rows.shape[1:], image_shape)
+    if len(shape) != 1:
+        return rows, Chain()
+    filling = default_filling(FitData(rows[: rows.block_rows], shape=shape, seed=seed))
+    return MappedRows(rows, partial(_filled, filling), rows.shape[1:]), filling
+
+
+def _filled(filling: Chain, block: Block) -> np.ndarray:
+    flat = dense(filling.apply(read_flat(block, slice(None))))
+    return flat.reshape(block.shape).astype(block.dtype, copy=False)
+
+
+def _data_of(sample: Samples, seed: int, image_shape: ImageShape = None) -> FitData:
     rows = dense_if_narrow(read_flat(sample, slice(None)))
-    return FitData(rows, shape=shifted_shape(sample.shape[1:], None), seed=seed)
+    return FitData(rows, shape=shifted_shape(sample.shape[1:], image_shape), seed=seed)
 
 
 def _started(steps: Chain, data: FitData) -> tuple[Chain, FitData]:

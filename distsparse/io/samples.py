@@ -10,6 +10,7 @@ from distsparse.errors import InputError
 from distsparse.io.names import counted, listed
 from distsparse.io.options import ReadOptions
 from distsparse.samples.cells import is_invalid
+from distsparse.samples.gaps import is_unusable
 from distsparse.samples.rows import QUICK_BYTES, ArrayRows, LazyArray, Rows
 from distsparse.samples.types import Block
 
@@ -48,10 +49,15 @@ def ids_of(dataset: xr.Dataset) -> np.ndarray:
     return ids.astype(str) if ids.dtype == object else ids
 
 
-def invalid_rows(block: Block) -> np.ndarray:
-    """A mask of the samples that hold NaN or infinity."""
+def holds_signals(dataset: xr.Dataset) -> bool:
+    """Whether the samples are signals, in which NaN is a gap and no fault."""
+    return dataset.attrs.get("kind") == "signals"
+
+
+def invalid_rows(block: Block, gaps: bool = False) -> np.ndarray:
+    """A mask of the samples that hold infinity, or NaN other than the `gaps` of signals."""
     invalid = np.zeros(block.shape[0], bool)
-    invalid[_invalid_cells(block)[0]] = True
+    invalid[_invalid_cells(block, gaps)[0]] = True
     return invalid
 
 
@@ -64,7 +70,9 @@ def refuse_invalid(dataset: xr.Dataset, block: Block | None = None, start: int =
         for index, part in enumerate(source.blocks() if source.dtype.kind in "fO" else ()):
             refuse_invalid(dataset, part, index * source.block_rows)
         return
-    rows, columns = (np.unique(indices) for indices in _invalid_cells(block))
+    rows, columns = (
+        np.unique(indices) for indices in _invalid_cells(block, holds_signals(dataset))
+    )
     if not rows.size:
         return
     ids = dataset["sample"][start + rows].to_numpy()
@@ -98,7 +106,8 @@ def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
     elif options.on_invalid == "refuse":
         refuse_invalid(dataset)
     elif source.dtype.kind in "fO":
-        invalid = labeled & np.concatenate([invalid_rows(block) for block in source.blocks()])
+        gaps = holds_signals(dataset)
+        invalid = labeled & np.concatenate([invalid_rows(block, gaps) for block in source.blocks()])
         if invalid.any():
             logger.warning(
                 f"Left out of training, for missing or infinite values: "
@@ -109,7 +118,7 @@ def usable(dataset: xr.Dataset, options: ReadOptions) -> np.ndarray:
     return labeled
 
 
-def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
+def _invalid_cells(block: Block, gaps: bool) -> tuple[np.ndarray, np.ndarray]:
     if block.dtype == object:
         rows, columns = np.nonzero(is_invalid(block))
         return rows, columns
@@ -117,7 +126,8 @@ def _invalid_cells(block: Block) -> tuple[np.ndarray, np.ndarray]:
     if block.dtype.kind != "f" or (finite := np.isfinite(block if dense else block.data)).all():
         return np.empty(0, int), np.empty(0, int)
     if isinstance(block, np.ndarray):
-        rows, columns = np.nonzero(~finite.reshape(len(block), -1))
+        is_faulty = is_unusable(block) if gaps else ~finite
+        rows, columns = np.nonzero(is_faulty.reshape(len(block), -1))
         return rows, columns
     positions = np.flatnonzero(~finite)
     return np.searchsorted(block.indptr, positions, side="right") - 1, block.indices[positions]

@@ -4,20 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from distsparse.errors import InputError
-from distsparse.io.contents import Contents, Request
+from distsparse.features.shapes import signal_length
+from distsparse.io.contents import Contents, Data, Request
 from distsparse.io.labels import find_named
 from distsparse.io.limits import check_image_size
 from distsparse.io.names import counted, folded, listed
 from distsparse.io.options import parse_shape
+from distsparse.samples.gaps import at_length, is_padded
 from distsparse.samples.rows import as_rows, map_rows
 from distsparse.samples.types import Block
 
 _ENOUGH_GENES = 200
+_HEAD = 256
 
 
 def shape_samples(contents: Contents, request: Request) -> None:
@@ -26,9 +29,13 @@ def shape_samples(contents: Contents, request: Request) -> None:
         _ignore_features(contents, request)
     if like and like.feature_names and contents.feature_names is not None:
         _match_columns(contents, like.feature_names, request.location)
+    wanted = parse_shape(options.image_shape) if options.image_shape else None
+    if like and like.kind == "signals":
+        _shape_signals(contents, like.shape[0], request)
+    elif length := signal_length(wanted):
+        _shape_signals(contents, length, request)
     shape = contents.data.shape[1:]
     if len(shape) == 1:
-        wanted = parse_shape(options.image_shape) if options.image_shape else None
         if like and not wanted and len(like.shape) > 1 and math.prod(like.shape) == shape[0]:
             wanted = tuple(like.shape)
         if wanted:
@@ -39,10 +46,37 @@ def shape_samples(contents: Contents, request: Request) -> None:
         _resize(contents, parse_shape(size), request.location)
     if like and contents.data.shape[1:] != tuple(like.shape):
         advice = " `resize` brings images to one size." if len(like.shape) > 1 else ""
+        if like.kind == "signals":
+            advice = " Signals need the same channels, and shorter ones are padded with NaN."
         raise InputError(
             f"The samples of {request.location} have {describe_shape(contents.data.shape[1:])}, "
             f"but the training samples have {describe_shape(like.shape)}.{advice}"
         )
+
+
+def steps_first(data: Any, length: int) -> Any:
+    """Signals as (samples, steps, channels), if they are (samples, channels, `length`)."""
+    if data.ndim != 3 or data.shape[1] == length or data.shape[2] != length:
+        return data
+    return map_rows(data, partial(np.swapaxes, axis1=1, axis2=2), data.shape[:0:-1])
+
+
+def _shape_signals(contents: Contents, length: int, request: Request) -> None:
+    """Bring signals to `length`, if their format or their padding shows that lengths vary."""
+    data, like = steps_first(contents.data, length), request.like
+    if data.shape[1] != length:
+        has_same_channels = like and math.prod(like.shape[1:]) == math.prod(data.shape[2:])
+        if contents.kind == "signals" or (has_same_channels and _begins_padded(data)):
+            change = "Padded" if data.shape[1] < length else "Squeezed where they are longer"
+            contents.notes.append(f"{change}, from {data.shape[1]:,} steps to {length:,}")
+            shape = (length, *data.shape[2:])
+            data = map_rows(data, partial(at_length, length), shape, dtype=np.float64)
+    contents.data, contents.kind = data, "signals"
+
+
+def _begins_padded(data: Data) -> bool:
+    head = as_rows(data)[:_HEAD]
+    return isinstance(head, np.ndarray) and head.dtype.kind == "f" and bool(is_padded(head).any())
 
 
 def describe_shape(shape: Sequence[int]) -> str:
@@ -149,7 +183,7 @@ def _match_columns(contents: Contents, wanted: Sequence[str], place: str) -> Non
 def _unflatten(contents: Contents, shape: tuple[int, ...], request: Request) -> None:
     n_values = contents.data.shape[1]
     n_channels, rest = divmod(n_values, math.prod(shape))
-    if rest or not 1 <= n_channels <= 4:
+    if rest or not 1 <= n_channels <= (4 if len(shape) > 1 else n_values):
         raise InputError(
             f"`image_shape='{request.options.image_shape}'` needs {math.prod(shape):,} values per "
             f"sample, but {request.location} has {n_values:,}."

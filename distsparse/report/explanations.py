@@ -1,6 +1,6 @@
-"""Queries beside the training images that explain them."""
+"""Queries beside the training images or signals that explain them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from distsparse.errors import InputError
 from distsparse.features.shapes import is_image
 from distsparse.io.labels import as_text
 from distsparse.io.samples import read_rows
-from distsparse.io.shaping import resize_arrays
 from distsparse.report.inputs import Inputs
+from distsparse.report.pictures import thumbnail
+from distsparse.report.signals import Explained, Source, draw_signals
 from distsparse.report.style import INK, RED, WIDTH, short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
+from distsparse.samples.blocks import dense
 
 _THUMBNAIL = 80  # Pixels along the longer side, which keeps a page of colour images small.
 _EACH_KIND = 3
@@ -32,10 +34,12 @@ def telling_rows(tally: Tally) -> list[int]:
 def plot_explanations(cube: CubeLike, rows: Sequence[int] | None = None) -> Figure:
     """Query images, each beside its five strongest training images and any occlusion found.
 
+    A query signal is drawn over its five strongest training signals, each under its shift.
+
     Parameters
     ----------
     cube : path, URL or xarray.Dataset
-        A classification of images. The job's inputs must still be as it read them.
+        A classification of images or signals. The job's inputs must still be as it read them.
     rows : sequence of int, optional
         Positions among the queries. By default they are the least certain queries, the surest
         mistakes and some of the surest answers.
@@ -61,42 +65,75 @@ def plot_explanations(cube: CubeLike, rows: Sequence[int] | None = None) -> Figu
 
 @styled
 def draw_explanations(inputs: Inputs, rows: Sequence[int]) -> Figure:
-    cube, training, chosen = inputs.cube, inputs.training, np.asarray(rows, int)
-    if not is_image(training.layout.shape) or not len(chosen):
-        raise InputError("There are no images to show.")
+    layout, chosen = inputs.training.layout, np.asarray(rows, int)
+    are_signals = layout.kind == "signals"
+    if not (are_signals or is_image(layout.shape)) or not len(chosen):
+        raise InputError("There are no images or signals to show.")
     queries = read_rows(inputs.queries, chosen)
-    errors = inputs.error_images(queries)
-    sources = cube["atom_sample"][chosen].to_numpy()
-    coefficients = cube["coefficient"][chosen].to_numpy()
-    matters = np.abs(coefficients) > _NEGLIGIBLE * np.abs(coefficients[:, :1])
-    shifts = cube["atom_shift"][chosen].to_numpy() if "atom_shift" in cube else None
-    used, positions = np.unique(sources.clip(0), return_inverse=True)
-    images, labels = training.samples(used), training.labels(used)
-    answers = read_samples(cube, chosen)
-    ids = cube["sample"][chosen].to_numpy().tolist()
+    lines = list(_explained(inputs, chosen, dense(queries)))
+    if are_signals:
+        return draw_signals(lines, inputs.cube.attrs.get("choices", {}))
+    return _draw_images(lines, inputs.error_images(queries), inputs.cube["atom_sample"].shape[1])
 
+
+def _explained(inputs: Inputs, rows: np.ndarray, queries: np.ndarray) -> Iterator[Explained]:
+    cube, training = inputs.cube, inputs.training
+    sources, coefficients = (cube[name][rows].to_numpy() for name in ("atom_sample", "coefficient"))
+    matters = (sources >= 0) & (abs(coefficients) > _NEGLIGIBLE * abs(coefficients[:, :1]))
+    has_shifts = "atom_shift" in cube
+    shifts = cube["atom_shift"][rows].to_numpy() if has_shifts else np.zeros((*sources.shape, 0))
+    used = np.unique(sources.clip(0))
+    samples, labels = dense(training.samples(used)), training.labels(used)
+    ids = cube["sample"][rows].to_numpy().tolist()
+    for line, answer in enumerate(read_samples(cube, rows).itertuples()):
+        kept = matters[line]
+        found = [
+            Source(samples[place], labels[place], coefficient, tuple(shift))
+            for place, coefficient, shift in zip(
+                np.searchsorted(used, sources[line, kept]),
+                coefficients[line, kept],
+                shifts[line, kept].tolist(),
+                strict=True,
+            )
+        ]
+        yield Explained(queries[line], answer.label, *_facts(as_text(ids[line]), answer), found)
+
+
+def _facts(sample: str, answer: Any) -> tuple[str, str]:
+    """Some lines on an answer, and their colour."""
+    # The end of a path says more than its beginning.
+    facts = [short(sample[::-1])[::-1], f"answer: {short(answer.label or 'none', 17)}"]
+    facts += [f"truth: {short(answer.true_label, 18)}"] * bool(answer.true_label)
+    facts += [f"confidence: {answer.confidence:.2f}"]
+    return "\n".join(facts), RED if answer.true_label not in ("", answer.label) else INK
+
+
+def _draw_images(lines: Sequence[Explained], errors: np.ndarray | None, n_sources: int) -> Figure:
     n_first = 1 + (errors is not None)
-    pitch = (WIDTH - _TEXT_WIDTH - 0.2) / (n_first + sources.shape[1])
-    page = _Page(len(chosen), training.layout.shape)
-    lefts = _TEXT_WIDTH + pitch * np.arange(n_first + sources.shape[1])
+    pitch = (WIDTH - _TEXT_WIDTH - 0.2) / (n_first + n_sources)
+    page = _Page(len(lines), lines[0].query.shape)
+    lefts = _TEXT_WIDTH + pitch * np.arange(n_first + n_sources)
     lefts[n_first:] += 0.2
     for left, title in zip(lefts, ["Query", "Error image"][:n_first], strict=False):
         page.heading(left, title)
     page.heading(lefts[n_first], "The training images with the largest coefficients")
-    for line, answer in enumerate(answers.itertuples()):
-        page.describe(line, as_text(ids[line]), answer)
-        page.picture(line, lefts[0], queries[line])
+    for line, (query, answer, facts, colour, sources) in enumerate(lines):
+        page.describe(line, facts, colour)
+        page.picture(line, lefts[0], query)
         if errors is not None:
-            page.picture(line, lefts[1], np.abs(errors[line]), white=np.ptp(queries[line]))
-        for rank in np.flatnonzero((sources[line] >= 0) & matters[line]):
-            position, left = positions.reshape(sources.shape)[line, rank], lefts[n_first + rank]
-            page.picture(line, left, images[position])
-            note = f"{coefficients[line, rank]:+.2f}"
-            if shifts is not None and shifts[line, rank].any():
-                note += f" at {','.join(map(str, shifts[line, rank]))}"
-            colour = INK if labels[position] == answer.label else RED
-            page.caption(line, left, f"{short(labels[position], 13)}\n{note}", colour)
+            page.picture(line, lefts[1], np.abs(errors[line]), white=np.ptp(query))
+        for left, (image, label, coefficient, shift) in zip(lefts[n_first:], sources, strict=False):
+            page.picture(line, left, image)
+            note = f"{coefficient:+.2f}" + f" at {','.join(map(str, shift))}" * any(shift)
+            page.caption(line, left, f"{short(label, 13)}\n{note}", INK if label == answer else RED)
     return page.figure
+
+
+def _white_of(image: np.ndarray) -> float | None:
+    """A photo keeps its colours. Any other image is drawn over its own range."""
+    if image.ndim < 3 or image.shape[2] < 3 or not image.min() >= 0:
+        return None
+    return 255 if image.dtype == np.uint8 else 1 if image.max() <= 1 else None
 
 
 class _Page:
@@ -113,16 +150,9 @@ class _Page:
     def heading(self, left: float, text: str) -> None:
         self.axes.text(left, -0.1, text, size=9, weight="bold")
 
-    def describe(self, line: int, sample: str, answer: Any) -> None:
-        # The end of a path says more than its beginning.
-        facts = [short(sample[::-1])[::-1], f"answer: {short(answer.label or 'none', 17)}"]
-        facts += [f"truth: {short(answer.true_label, 18)}"] * bool(answer.true_label)
-        facts += [f"confidence: {answer.confidence:.2f}"]
-        colour = RED if answer.true_label not in ("", answer.label) else INK
-        text = "\n".join(facts)
-        self.axes.text(
-            0.05, line * self.pitch, text, va="top", size=9, color=colour, linespacing=1.4
-        )
+    def describe(self, line: int, facts: str, colour: str) -> None:
+        top = line * self.pitch
+        self.axes.text(0.05, top, facts, va="top", size=9, color=colour, linespacing=1.4)
 
     def caption(self, line: int, left: float, text: str, colour: str) -> None:
         top = line * self.pitch + self.height + 0.04
@@ -131,15 +161,7 @@ class _Page:
     def picture(
         self, line: int, left: float, image: np.ndarray, white: float | None = None
     ) -> None:
-        pixels = np.nan_to_num(np.atleast_3d(image).astype(np.float32))
-        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
-        if (factor := _THUMBNAIL / max(pixels.shape[:2])) < 1:
-            size = [max(1, round(side * factor)) for side in pixels.shape[:2]]
-            pixels = resize_arrays(size, pixels[None])[0]
-        black, span = (pixels.min(), np.ptp(pixels)) if white is None else (0, white)
-        colours = np.broadcast_to(
-            ((pixels - black) / (span or 1)).clip(0, 1), (*pixels.shape[:2], 3)
-        )
+        colours = thumbnail(image, _THUMBNAIL, _white_of(image) if white is None else white)
         top = line * self.pitch
         extent = (left, left + self.width, top + self.height, top)
         self.axes.imshow(colours, extent=extent, aspect="auto", interpolation="none")

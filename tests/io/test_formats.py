@@ -361,8 +361,14 @@ def test_ts_signals(tmp_path, n_channels):
     dataset = opened(tmp_path / "a.ts")
     np.testing.assert_array_equal(values(dataset), signals.transpose(0, 2, 1).squeeze())
     assert labels(dataset) == Y.tolist()
-    (tmp_path / "a.ts").write_text(text + "\n1:3")
+    text += "\n" + "1,?,2:" * signals.shape[1] + "3"
+    (tmp_path / "a.ts").write_text(text)
+    last = np.atleast_3d(values(opened(tmp_path / "a.ts")))[-1, :, 0]
+    np.testing.assert_array_equal(last, [1, np.nan, 2, *[np.nan] * (signals.shape[2] - 3)])
+    (tmp_path / "a.ts").write_text(text.replace("@timeStamps false", "@equalLength true"))
     assert "line 46, differs from the first signal" in refusal(tmp_path / "a.ts")
+    (tmp_path / "a.ts").write_text(text + "\n1:2:3:4:5:6:7:8:3")
+    assert "line 47, has 8 channels" in refusal(tmp_path / "a.ts")
 
 
 @pytest.mark.parametrize("option", ["features", "label_column", "id_column", "ignore_columns"])

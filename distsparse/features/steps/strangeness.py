@@ -46,11 +46,15 @@ class Strangeness(Step):
         rows = Chain(data.before).apply(read_flat(data.samples, slice(None)))
         rows = dense_if_narrow(rows).astype(np.float64)
         lengths = _lengths(rows)
+        least, greatest = dense(rows.min(axis=0)).ravel(), dense(rows.max(axis=0)).ravel()
+        if len(data.shape) == 1:  # What a channel of a signal does at one time, it may do at any.
+            least = np.tile(least.reshape(*data.shape, -1).min(axis=0), data.shape)
+            greatest = np.tile(greatest.reshape(*data.shape, -1).max(axis=0), data.shape)
         return replace(
             self,
             gains=gains * self.by_column,
-            least=dense(rows.min(axis=0)).ravel(),
-            greatest=dense(rows.max(axis=0)).ravel(),
+            least=least,
+            greatest=greatest,
             lengths=np.array([lengths.min(), lengths.max()]),
             slack=1 + _FEW_ROWS / len(lengths),
         )

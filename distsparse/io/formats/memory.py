@@ -70,6 +70,7 @@ def read_xarray(dataset: xr.Dataset, request: Request, *, stored: bool = False) 
     container = Container("xarray", shapes, lambda name: variables[name].to_numpy(), open_samples)
     contents = read_container(container, request)
     contents.notes.clear()
+    contents.kind = "signals" if dataset.attrs.get("kind") == "signals" else None
     contents.column_kinds = dataset.attrs.get("column_kinds")
     contents.column_roles = dataset.attrs.get("column_roles")
     if dimensions[0] in dataset.coords and contents.ids is None:

@@ -1,7 +1,9 @@
 """The time series archives' .ts files: a line for each signal, its channels between colons."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,43 +12,60 @@ from distsparse.io.contents import Contents, Request
 from distsparse.io.files import open_file
 from distsparse.io.labels import written
 from distsparse.io.limits import check_shape, lines_of
+from distsparse.io.names import counted
+from distsparse.samples.gaps import at_length
 from distsparse.samples.rows import rows_per_block
+
+Lines: TypeAlias = Iterator[tuple[int, str]]  # With their numbers.
 
 
 def read_ts(request: Request) -> Contents:
-    """Signals of one channel are (samples, length), and others (samples, length, channels)."""
+    """Signals of one channel are (samples, length), and others (samples, length, channels).
+
+    NaN marks the missing values, and pads the signals to the length of the longest.
+    """
     place, labels = request.location, []
-    with open_file(place) as file:
-        texts = (line.decode("utf-8-sig").strip() for line in lines_of(file, place))
-        lines = ((n, text) for n, text in enumerate(texts, 1) if text and text[0] not in "#%")
-        declared = _declarations(lines)
+    with _opened(place) as (declared, lines):
         if "timestamps" in declared:
             raise InputError(
                 f"{place} has time stamps. Save the signals at even steps, without them."
             )
-        has_labels = not declared.isdisjoint({"classlabel", "targetlabel"})
+        is_even = "equallength" in declared
+        measured = islice(lines, 1 if is_even else None)
+        length = max(
+            (part.count(",") + 1 for _, text in measured for part in text.split(":")), default=0
+        )
+    if not length:
+        raise InputError(f"{place} holds no samples after a line '@data'.")
+    has_labels = not declared.isdisjoint({"classlabel", "targetlabel"})
 
-        def signals() -> Iterator[np.ndarray]:
-            shape = None
-            for number, text in lines:
-                check_shape(place, (1, text.count(",")))
-                if has_labels:
-                    text, _, label = text.rpartition(":")
-                    labels.append(label)
-                signal = _signal(text, shape, f"{place}, line {number:,},")
-                shape = signal.shape
-                yield signal
+    def signals(lines: Lines) -> Iterator[np.ndarray]:
+        n_channels = None
+        for number, text in lines:
+            if has_labels:
+                text, _, label = text.rpartition(":")
+                labels.append(label)
+            n_channels = n_channels or text.count(":") + 1
+            check_shape(place, (1, length, n_channels))
+            yield _signal(text, length, n_channels, is_even, f"{place}, line {number:,},")
 
-        stream = signals()
-        if (first := next(stream, None)) is None:
-            raise InputError(f"{place} holds no samples after a line '@data'.")
+    with _opened(place) as (_, lines):
+        first = next(stream := signals(lines))
         stream, step = chain([first], stream), rows_per_block((1, *first.shape), first.dtype)
         data = request.collect(map(np.array, iter(lambda: list(islice(stream, step)), [])))
     is_labelled = has_labels and request.options.label_column != "none"
     return Contents("time series", data, written(labels) if is_labelled else None, kind="signals")
 
 
-def _declarations(lines: Iterator[tuple[int, str]]) -> set[str]:
+@contextmanager
+def _opened(place: str) -> Iterator[tuple[set[str], Lines]]:
+    with open_file(place) as file:
+        texts = (line.decode("utf-8-sig").strip() for line in lines_of(file, place))
+        lines = ((n, text) for n, text in enumerate(texts, 1) if text and text[0] not in "#%")
+        yield _declarations(lines), lines
+
+
+def _declarations(lines: Lines) -> set[str]:
     """The names of what the header declares to be true."""
     declared = set()
     for _, text in lines:
@@ -58,7 +77,7 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> set[str]:
     return declared
 
 
-def _signal(text: str, shape: tuple[int, ...] | None, place: str) -> np.ndarray:
+def _signal(text: str, length: int, n_channels: int, is_even: bool, place: str) -> np.ndarray:
     try:
         channels = [
             np.array(part.split(","), float) for part in text.replace("?", "nan").split(":")
@@ -67,11 +86,15 @@ def _signal(text: str, shape: tuple[int, ...] | None, place: str) -> np.ndarray:
         raise InputError(
             f"{place} is cut short, or is not numbers and a label: {error}."
         ) from error
-    if len(set(map(len, channels))) == 1:
-        signal = np.column_stack(channels) if len(channels) > 1 else channels[0]
-        if shape in (None, signal.shape):
-            return signal
-    raise InputError(
-        f"{place} differs from the first signal in its length or its channels. Pad or resample "
-        "the signals to one length."
-    )
+    if len(channels) != n_channels:
+        raise InputError(
+            f"{place} has {counted(len(channels), 'channel')}, and the first signal "
+            f"{n_channels:,}. Give every signal the same channels, with '?' for a missing one."
+        )
+    if is_even and set(map(len, channels)) != {length}:
+        raise InputError(
+            f"{place} differs from the first signal in its length. If that is meant, write "
+            "'@equalLength false' in the header."
+        )
+    padded = at_length(length, channels)
+    return padded.T if n_channels > 1 else padded[0]

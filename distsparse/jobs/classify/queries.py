@@ -12,6 +12,7 @@ from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
 from distsparse.io.rasters.pixels import pixels_of, with_context
 from distsparse.io.samples import (
+    holds_signals,
     ids_of,
     invalid_rows,
     labels_of,
@@ -84,7 +85,7 @@ class Queries:
             values = stack([rows_source(self.reader.open(self.block(run)))[:] for run in runs])
         if cells.holds_cells(values) and cells.are_numbers(self._dataset.attrs["column_kinds"]):
             values = values.astype(np.float64)  # The model may have no step that fills gaps.
-        return values[~invalid_rows(values)]
+        return values[~invalid_rows(values, holds_signals(self._dataset))]
 
     def id_dtype(self) -> np.dtype:
         return ids_of(self._dataset.isel(sample=slice(1))).dtype
