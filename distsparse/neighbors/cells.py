@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from distsparse.kernels.compiled import kernel
+from distsparse.kernels.simd import prefetch_row
 from distsparse.kernels.threads import map_in_threads, thread_count
 from distsparse.neighbors.exact import (
     TREE_DIMENSIONS,
@@ -54,10 +56,8 @@ def search(
 
     if n_points <= _ALL_PAIRS_LIMIT or (is_whole and points.shape[1] <= TREE_DIMENSIONS):
         return exactly()
-    rng, n_cells = np.random.default_rng(seed), round(1.5 * n_points**0.5)
-    sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)
-    index = _CellIndex(partition, points, fit_cells(sample, n_cells, partition.n_jobs))
-    n_probes = index.probes_for(_sample(partition, points, _TRIAL_QUERIES, rng), k + 1, recall)
+    rng = np.random.default_rng(seed)
+    index, n_probes = _fit_index(partition, points, k + 1, recall, rng)
     if is_whole and n_probes > _WORTHWHILE_SHARE * len(index.centres):
         return exactly()
 
@@ -67,7 +67,57 @@ def search(
         rows = index.members[block]
         found = index.search(points[rows], k + 1, n_probes)
         ids[rows], squared[rows] = without_self(*found, rows + partition.start)
-    return Neighbors(complete(ids), np.maximum(squared, 0), _recall(partition, points, ids, rng))
+    return Neighbors(complete(ids), squared, _recall(partition, points, ids, rng))
+
+
+@dataclass(frozen=True)
+class ApproximateIndex:
+    """Stands in for the `exact` index, and looks only in the `n_probes` cells nearest a query."""
+
+    exact: NeighborIndex
+    cells: "_CellIndex"
+    n_probes: int
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.exact.points
+
+    def nearest(
+        self, queries: np.ndarray, k: int, n_jobs: int | None = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `NeighborIndex.nearest`."""
+
+        def find(rows: np.ndarray) -> np.ndarray:
+            return self.cells.search(self.exact.rounded(queries[rows]), k, self.n_probes)[0]
+
+        shares = np.array_split(np.arange(len(queries)), thread_count(n_jobs))
+        ids = complete(np.vstack(map_in_threads(find, shares, n_jobs)))
+        return ranked(queries, self.points, ids, n_jobs)
+
+
+def searchable(
+    points: np.ndarray, k: int, recall: float = 0.98, seed: int = 0, n_jobs: int | None = 1
+) -> NeighborIndex | ApproximateIndex:
+    """An index that finds about the share `recall` of new queries' `k` nearest points."""
+    exact = NeighborIndex(points)
+    if len(points) <= _ALL_PAIRS_LIMIT or points.shape[1] <= TREE_DIMENSIONS:
+        return exact
+    whole, rng = Partition.whole(len(points), n_jobs), np.random.default_rng(seed)
+    cells, n_probes = _fit_index(whole, exact.rough, k + 1, recall, rng)
+    if n_probes > _WORTHWHILE_SHARE * len(cells.centres):
+        return exact
+    cells.partition = Partition.whole(len(points))  # Each search says how many threads it takes.
+    return ApproximateIndex(exact, cells, n_probes)
+
+
+def _fit_index(
+    partition: Partition, points: np.ndarray, k: int, recall: float, rng: np.random.Generator
+) -> tuple["_CellIndex", int]:
+    """The points' cells, and how many of them a query must look in."""
+    n_cells = round(1.5 * partition.n_vertices**0.5)
+    sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)
+    index = _CellIndex(partition, points, fit_cells(sample, n_cells, partition.n_jobs))
+    return index, index.probes_for(_sample(partition, points, _TRIAL_QUERIES, rng), k, recall)
 
 
 def fit_cells(sample: np.ndarray, n_cells: int, n_jobs: int | None = 1) -> np.ndarray:
@@ -110,16 +160,14 @@ class _CellIndex:
         answers = self.partition.all_to_all([self._answer(k, *request) for request in requests])
         lists = NearestLists(len(queries), k)
         for rows, answer in zip(asked, answers, strict=True):
-            lists.merge(rows, *answer)
+            lists.merge(rows, answer)
         ids, squared = lists.in_order()
         if self.partition.reduce(too_few.sum()):
             wider = min(2 * n_probes, len(self.centres))
             ids[too_few], squared[too_few] = self.search(queries[too_few], k, wider)
         return ids, squared
 
-    def _answer(
-        self, k: int, queries: np.ndarray, probes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _answer(self, k: int, queries: np.ndarray, probes: np.ndarray) -> np.ndarray:
         def scan(share: np.ndarray) -> NearestLists:
             lists = NearestLists(len(share), k)
             # The nearest cell goes first, after which few candidates enter the lists.
@@ -128,16 +176,25 @@ class _CellIndex:
                 for cell in np.flatnonzero(np.diff(visitors.indptr) * np.diff(self.starts)):
                     rows = visitors.indices[visitors.indptr[cell] : visitors.indptr[cell + 1]]
                     members = self.members[self.starts[cell] : self.starts[cell + 1]]
-                    near, inside = queries[share[rows]], self.points[members]
-                    # About the cell's centre, float32 resolves even a tight cluster.
-                    near -= self.centres[cell]
-                    inside -= self.centres[cell]
+                    near = _offsets(queries, share[rows], self.centres[cell])
+                    inside = _offsets(self.points, members, self.centres[cell])
                     lists.offer(rows, near, members + self.partition.start, inside)
             return lists
 
         shares = np.array_split(np.arange(len(queries)), thread_count(self.partition.n_jobs))
         found = map_in_threads(scan, shares, self.partition.n_jobs)
-        return np.vstack([part.ids for part in found]), np.vstack([part.squared for part in found])
+        return np.vstack([part.entries for part in found])
+
+
+@kernel
+def _offsets(points: np.ndarray, rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Some points, measured from a cell's centre, where rounding spares even a tight cluster."""
+    offsets = np.empty((len(rows), len(centre)), np.float32)
+    for line, row in enumerate(rows):
+        prefetch_row(points, rows[min(line + 4, len(rows) - 1)])
+        for feature in range(len(centre)):
+            offsets[line, feature] = points[row, feature] - centre[feature]
+    return offsets
 
 
 def _membership(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
@@ -160,8 +217,8 @@ def _true_lists(
     rows = np.arange(len(queries))
     local, merged = NearestLists(len(queries), k), NearestLists(len(queries), k)
     local.offer(rows, queries, np.arange(partition.start, partition.stop), points)
-    for answer in partition.all_to_all([(local.ids, local.squared)] * partition.n_partitions):
-        merged.merge(rows, *answer)
+    for answer in partition.all_to_all([local.entries] * partition.n_partitions):
+        merged.merge(rows, answer)
     return merged.in_order()[0]
 
 

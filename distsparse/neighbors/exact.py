@@ -6,6 +6,15 @@ from distsparse.errors import InputError
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import greater_bits, load, lowest_bit, maximum, splat
 from distsparse.kernels.threads import map_in_threads, spans, thread_count
+from distsparse.neighbors import sieve
+from distsparse.neighbors.lists import (
+    empty_lists,
+    farthest,
+    ids_of,
+    insert,
+    merge_lists,
+    squared_of,
+)
 
 TREE_DIMENSIONS = 7  # Up to here a k-d tree beats matrix products.
 OVERFLOW = (
@@ -14,15 +23,14 @@ OVERFLOW = (
 )
 _TILE = 768
 _LANES = 16
+_CACHED_BYTES = 2**19
 
 
 class NearestLists:
     """For each of some queries, the `k` nearest candidates that it has been offered so far."""
 
     def __init__(self, n_queries: int, k: int) -> None:
-        # Each row is a heap, with its farthest entry first.
-        self.ids = np.full((n_queries, k), -1, np.int32)
-        self.squared = np.full((n_queries, k), np.inf, np.float32)
+        self._entries, self._k = empty_lists(n_queries, k), k
         self._products = np.zeros(0, np.float32)
 
     def offer(
@@ -37,10 +45,44 @@ class NearestLists:
 
         With `mutual`, lists and candidates are numbered alike and each side is offered the other.
         """
+        rows, ids = (np.ascontiguousarray(each, np.int32) for each in (rows, ids))
+        queries, candidates = (np.require(each, np.float32, "CW") for each in (queries, candidates))
+        if not sieve.is_worthwhile(queries):
+            self._multiply(rows, queries, ids, candidates, mutual)
+            return
+        rounded = sieve.round_queries(queries)
+        n_panels = max(min(_CACHED_BYTES // queries.shape[1], 2048) // sieve.PANEL, 1)
+        for across in spans(len(ids), n_panels * sieve.PANEL):
+            some = ids[across], candidates[across]
+            tile = *some, sieve.round_candidates(some[1])
+            n_done = sieve.sift(self._entries, self._k, rows, queries, rounded, *tile, mutual)
+            if n_done < len(rows):
+                self._multiply(rows[n_done:], queries[n_done:], *some, mutual)
+
+    @property
+    def entries(self) -> np.ndarray:
+        """What another's `merge` takes."""
+        return self._entries[:, 1 : self._k + 1]
+
+    def merge(self, rows: np.ndarray, entries: np.ndarray) -> None:
+        """Take in lists for the same queries that were made from other candidates."""
+        merge_lists(self._entries, self._k, rows.astype(np.int32), np.require(entries, None, "CW"))
+
+    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Ids and squared distances, nearest first. A list that is not full ends in the id -1."""
+        return ids_of(self.entries), squared_of(self.entries)
+
+    def _multiply(
+        self,
+        rows: np.ndarray,
+        queries: np.ndarray,
+        ids: np.ndarray,
+        candidates: np.ndarray,
+        mutual: bool,
+    ) -> None:
         size = min(len(rows), _TILE) * min(len(ids), _TILE) + _LANES
         if len(self._products) < size:
             self._products = np.zeros(size, np.float32)
-        rows, ids = rows.astype(np.int32, copy=False), ids.astype(np.int32, copy=False)
         query_norms, candidate_norms = squared_norms(queries), squared_norms(candidates)
         for down in spans(len(rows), _TILE):
             for across in spans(len(ids), _TILE):
@@ -48,15 +90,7 @@ class NearestLists:
                 products = self._products[: len(left) * len(right)].reshape(len(left), -1)
                 np.matmul(left, right.T, out=products)
                 sides = (rows[down], query_norms[down], ids[across], candidate_norms[across])
-                _select(self._products, *sides, mutual, self.ids, self.squared)
-
-    def merge(self, rows: np.ndarray, ids: np.ndarray, squared: np.ndarray) -> None:
-        """Take in lists for the same queries that were made from other candidates."""
-        _merge(rows.astype(np.int32), ids, squared, self.ids, self.squared)
-
-    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
-        """Ids and squared distances, nearest first."""
-        return in_order(self.ids, self.squared)
+                _select(self._products, *sides, mutual, self._entries, self._k)
 
 
 def squared_norms(points: np.ndarray) -> np.ndarray:
@@ -75,7 +109,9 @@ def closest(queries: np.ndarray, points: np.ndarray, k: int, n_jobs: int | None 
 
     def search(tile: slice) -> np.ndarray:
         lists = NearestLists(len(queries[tile]), k)
-        lists.offer(np.arange(len(lists.ids)), queries[tile], np.arange(len(points)), points)
+        lists.offer(
+            np.arange(tile.stop - tile.start), queries[tile], np.arange(len(points)), points
+        )
         return complete(lists.in_order()[0])
 
     found = map_in_threads(search, spans(len(queries), _TILE), n_jobs)
@@ -111,7 +147,7 @@ def in_order(ids: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
-    """The rows of each float32 point's `k` nearest, itself included, in no order.
+    """The rows of each float32 point's `k` nearest, itself included.
 
     Every pair is multiplied once. Each thread takes some rows of the upper triangle.
     """
@@ -128,8 +164,8 @@ def all_pairs(points: np.ndarray, k: int, n_jobs: int | None) -> np.ndarray:
 
     lists, *others = map_in_threads(search, range(n_threads), n_threads)
     for other in others:
-        lists.merge(ids, other.ids, other.squared)
-    return complete(lists.ids)
+        lists.merge(ids, other.entries)
+    return complete(lists.in_order()[0])
 
 
 @kernel
@@ -140,8 +176,8 @@ def _select(
     candidates: np.ndarray,
     candidate_norms: np.ndarray,
     mutual: bool,
-    ids: np.ndarray,
-    squared: np.ndarray,
+    entries: np.ndarray,
+    k: int,
 ) -> None:
     """Turn a tile of products into distances, and keep the few that enter a list."""
     width = len(candidates)
@@ -149,52 +185,25 @@ def _select(
     limits = np.empty(width + _LANES, np.float32)
     for column in range(width + _LANES):
         norms[column] = candidate_norms[column] if column < width else np.inf
-        limits[column] = squared[candidates[column], 0] if mutual and column < width else -np.inf
+        is_listed = mutual and column < width
+        limits[column] = farthest(entries, candidates[column], k) if is_listed else -np.inf
     two = splat(np.float32(2), _LANES)
     for line, row in enumerate(rows):
         norm = query_norms[line]
         for first in range(0, width, _LANES):
             distances = splat(norm, _LANES) + load(norms, first, _LANES)
             distances -= two * load(products, line * width + first, _LANES)
-            limit = maximum(splat(squared[row, 0], _LANES), load(limits, first, _LANES))
+            limit = maximum(splat(farthest(entries, row, k), _LANES), load(limits, first, _LANES))
             hits = greater_bits(limit, distances)
             while hits:
                 column = first + lowest_bit(hits)
                 hits &= hits - 1
                 distance = norm + norms[column] - np.float32(2) * products[line * width + column]
-                if distance < squared[row, 0]:
-                    _replace_farthest(ids, squared, row, candidates[column], distance)
+                if distance < farthest(entries, row, k):
+                    insert(entries, row, candidates[column], distance)
                 if distance < limits[column]:
-                    _replace_farthest(ids, squared, candidates[column], row, distance)
-                    limits[column] = squared[candidates[column], 0]
-
-
-@kernel
-def _replace_farthest(
-    ids: np.ndarray, squared: np.ndarray, row: int, new_id: int, distance: float
-) -> None:
-    k, hole, child = ids.shape[1], 0, 1
-    while child < k:
-        child += squared[row, min(child + 1, k - 1)] > squared[row, child]
-        if squared[row, child] <= distance:
-            break
-        ids[row, hole], squared[row, hole] = ids[row, child], squared[row, child]
-        hole, child = child, 2 * child + 1
-    ids[row, hole], squared[row, hole] = new_id, distance
-
-
-@kernel
-def _merge(
-    rows: np.ndarray,
-    new_ids: np.ndarray,
-    new_squared: np.ndarray,
-    ids: np.ndarray,
-    squared: np.ndarray,
-) -> None:
-    for line, row in enumerate(rows):
-        for entry in range(new_ids.shape[1]):
-            if new_squared[line, entry] < squared[row, 0]:
-                _replace_farthest(ids, squared, row, new_ids[line, entry], new_squared[line, entry])
+                    insert(entries, candidates[column], row, distance)
+                    limits[column] = farthest(entries, candidates[column], k)
 
 
 @kernel

@@ -37,7 +37,7 @@ class NeighborIndex:
             self._centre = np.sort(sample, axis=0)[len(sample) // 2]
             reach = np.sort(abs(sample - self._centre).max(axis=1))
             self._gain = 1 / max(reach[len(reach) // 2] or reach[-1] or 1, 1 / LARGEST)
-            self.rough = self._rounded(points)
+            self.rough = self.rounded(points)
 
     def nearest(
         self, queries: np.ndarray, k: int, n_jobs: int | None = 1
@@ -47,7 +47,7 @@ class NeighborIndex:
             workers = thread_count(n_jobs)
             distances, ids = self._tree.query(_bounded(queries), range(1, k + 1), workers=workers)
             return ids, distances**2
-        rough = self._rounded(queries)
+        rough = self.rounded(queries)
         candidates = closest(rough, self.rough, min(k + _SPARE, len(self.points)), n_jobs)
         return self._settle(queries, rough, candidates, k, n_jobs)
 
@@ -85,7 +85,8 @@ class NeighborIndex:
                 ids[row], squared[row] = (each[0, :size] for each in found)
         return ids[:, :k], squared[:, :k]
 
-    def _rounded(self, points: np.ndarray) -> np.ndarray:
+    def rounded(self, points: np.ndarray) -> np.ndarray:
+        """Float32 copies, from the origin and in the unit of `rough`."""
         rough = np.empty(points.shape, np.float32)
         _round(points, self._centre, self._gain, rough)
         return rough
