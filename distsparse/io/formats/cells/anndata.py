@@ -93,7 +93,10 @@ def read_stored(
     place = request.location
     with open_root() as root:
         if "obs" not in root or "_index" not in root["obs"].attrs:
-            raise InputError(f"{place} has no table 'obs' in the layout of AnnData 0.7 or later.")
+            raise InputError(
+                f"{place} has no table 'obs' in the layout of AnnData 0.7 or later. If it is an "
+                "older file, read it with the anndata package and write it again."
+            )
         keys = [key for key in ("X", "raw/X") if key in root]
         keys += [f"{g}/{name}" for g in ("layers", "obsm") if g in root for name in root[g]]
         matrix = root[key := _matrix_key(keys, request)]
