@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from distsparse.kernels.compiled import kernel
 from distsparse.neighbors.exact import closest
 from distsparse.samples.partition import Partition
 
@@ -12,11 +13,10 @@ _DELEGATES = 4096  # About this many points stand for all components when links 
 
 def find_components(partition: Partition, adjacency: sparse.csr_array) -> tuple[int, np.ndarray]:
     """The number of components of a symmetric graph, and that of each owned vertex."""
+    starts, columns = adjacency.indptr.astype(np.int64), adjacency.indices.astype("i4", copy=False)
+    n_pieces, piece = _pieces(starts, columns, partition.start)
     if partition.n_partitions == 1:
-        # In a symmetric graph the strong components are the same, and need no transpose.
-        return connected_components(adjacency, connection="strong")
-    inner = adjacency[:, partition.start : partition.stop]
-    n_pieces, piece = connected_components(inner, connection="strong")
+        return n_pieces, piece
     counts = partition.gather(np.array([n_pieces]))
     piece = piece + counts[: partition.rank].sum()
     cut = np.flatnonzero(~partition.owns(adjacency.indices))
@@ -77,3 +77,25 @@ def _nearest_outsider(points: np.ndarray, group: np.ndarray) -> np.ndarray:
 def _merged(n_groups: int, left: np.ndarray, right: np.ndarray) -> tuple[int, np.ndarray]:
     links = sparse.coo_array((np.ones(len(left)), (left, right)), (n_groups, n_groups))
     return connected_components(links, directed=False)
+
+
+@kernel
+def _pieces(starts: np.ndarray, columns: np.ndarray, first_id: int) -> tuple[int, np.ndarray]:
+    """The components among the own vertices. SciPy would copy the graph twice to find them."""
+    n_owned, n_pieces = len(starts) - 1, 0
+    piece = np.empty(n_owned, np.int32)  # At first, an earlier vertex of the piece, or itself.
+    for row in range(n_owned):
+        root = piece[row] = row
+        for entry in range(starts[row], starts[row + 1]):
+            other = columns[entry] - first_id
+            if 0 <= other < row:
+                while piece[other] != other:
+                    piece[other] = piece[piece[other]]
+                    other = piece[other]
+                piece[max(root, other)] = min(root, other)
+                root = min(root, other)
+    for row in range(n_owned):
+        is_root = piece[row] == row
+        piece[row] = n_pieces if is_root else piece[piece[row]]
+        n_pieces += is_root
+    return n_pieces, piece

@@ -31,11 +31,11 @@ class Graph:
     def __init__(self, partition: Partition, adjacency: sparse.csr_array) -> None:
         self.partition = partition
         self.adjacency = adjacency
-        self.degree = adjacency @ np.ones(adjacency.shape[1])
+        starts = adjacency.indptr.astype(np.int64, copy=False)
+        self.degree = _row_sums(starts, adjacency.data)
         self.volume = float(partition.reduce(self.degree.sum()))
         self.n_rows = -(-partition.n_owned // TILE) * TILE
 
-        starts = adjacency.indptr.astype(np.int64, copy=False)
         columns = adjacency.indices.astype(np.int32, copy=False)
         order = _nearby_order(starts, columns, partition.start)
         # Rows of equal length share a bundle with no padding, and make its loop predictable.
@@ -110,20 +110,17 @@ class Graph:
 
     def laplacian(self) -> "Operator":
         """D − A."""
-        return self._operator(self.degree, -self._weights)
+        return self._operator(self.degree, self._weights, -1.0)
 
     def normalized_laplacian(self) -> "Operator":
         """I − D^-½ A D^-½, whose spectrum lies in [0, 2]."""
         factor = self.inverse_root_block.ravel()
-        weights = _scale_entries(self._starts, self._columns, self._weights, -factor, factor)
-        return self._operator(np.ones_like(self.degree), weights)
+        weights = _scale_columns(self._columns, self._weights, factor)
+        return self._operator(np.ones_like(self.degree), weights, -1 / self.root_degree)
 
     def walk(self) -> "Operator":
         """D⁻¹A, which replaces each value by the mean of its neighbours', if it has any."""
-        factor = self.per_row(self.root_degree**-2)
-        entries = (self._starts, self._columns, self._weights)
-        weights = _scale_entries(*entries, factor, np.ones(self.n_rows + self._n_halo, np.float32))
-        return self._operator(self.degree == 0, weights)
+        return self._operator(self.degree == 0, self._weights, self.root_degree**-2)
 
     def spectral_bound(self) -> float:
         """An upper bound on the eigenvalues of D − A."""
@@ -148,18 +145,25 @@ class Graph:
         """A value per owned vertex, in the order of a block's rows and without the halo."""
         return self.pack(values[:, None])[: self.n_rows, 0]
 
-    def _operator(self, diagonal: np.ndarray, weights: np.ndarray) -> "Operator":
-        return Operator(self, self._starts, self._columns, weights, self.per_row(diagonal))
+    def _operator(
+        self, diagonal: np.ndarray, weights: np.ndarray, factor: np.ndarray | float = 1.0
+    ) -> "Operator":
+        factors = self.per_row(np.broadcast_to(factor, self.degree.shape))
+        return Operator(self, self._starts, self._columns, weights, factors, self.per_row(diagonal))
 
 
 @dataclass(frozen=True)
 class Operator:
-    """A matrix M that has the graph's pattern, and a diagonal."""
+    """A matrix M that has the graph's pattern, and a diagonal.
+
+    Each row's `weights` are multiplied by its one of the `factors`, so operators can share them.
+    """
 
     graph: Graph
     starts: np.ndarray
     columns: np.ndarray
     weights: np.ndarray
+    factors: np.ndarray
     diagonal: np.ndarray
 
     def apply(
@@ -178,7 +182,7 @@ class Operator:
         the first is added to `out`; then each block of the second gains its multiple of `out`.
         """
         self.graph.halo.exchange(block)
-        matrix = (self.starts, self.columns, self.weights, self.diagonal)
+        matrix = (self.starts, self.columns, self.weights, self.factors, self.diagonal)
         multiply(*matrix, block, out, float(scale), float(shift), float(keep), *add, *add_to)
 
 
@@ -226,16 +230,18 @@ def _bundle_rows(
 
 
 @kernel
-def _scale_entries(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    row_factor: np.ndarray,
-    column_factor: np.ndarray,
-) -> np.ndarray:
+def _scale_columns(columns: np.ndarray, weights: np.ndarray, factor: np.ndarray) -> np.ndarray:
     scaled = np.empty(len(weights), np.float32)
-    for bundle in range(len(starts) - 1):
-        for at in range(starts[bundle], starts[bundle + 1]):
-            row = bundle * BUNDLE + at % BUNDLE
-            scaled[at] = row_factor[row] * weights[at] * column_factor[columns[at]]
+    for at in range(len(weights)):
+        scaled[at] = weights[at] * factor[columns[at]]
     return scaled
+
+
+@kernel
+def _row_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """In float64, without the copy of all weights that SciPy would make."""
+    sums = np.zeros(len(starts) - 1)
+    for row in range(len(sums)):
+        for entry in range(starts[row], starts[row + 1]):
+            sums[row] += weights[np.uint64(entry)]
+    return sums

@@ -20,6 +20,7 @@ def multiply(
     starts: np.ndarray,
     columns: np.ndarray,
     weights: np.ndarray,
+    factors: np.ndarray,
     diagonal: np.ndarray,
     block: np.ndarray,
     out: np.ndarray,
@@ -34,20 +35,23 @@ def multiply(
     """See `Operator.apply`."""
     lanes, size = block.shape[1], block.size
     sums, own = np.empty(TILE * lanes, np.float32), np.empty(TILE, np.float32)
+    gains = np.empty(TILE, np.float32)
     scales, keeps = splat(np.float32(scale), LANES), splat(np.float32(keep), LANES)
     for tile in range(0, len(diagonal), TILE):
         first = tile * lanes
         for row in range(0, TILE, LANES):
             shifts = splat(np.float32(shift), LANES)
             store(own, row, scales * load(diagonal, tile + row, LANES) + shifts)
+            store(gains, row, scales * load(factors, tile + row, LANES))
         if lanes == 1:
             _sum_rows_of_one(starts, columns, weights, block, tile, sums)
             for row in range(0, TILE, LANES):
                 value = load(own, row, LANES) * load(block, first + row, LANES)
                 value += keeps * load(out, first + row, LANES)
-                store(out, first + row, value + scales * load(sums, row, LANES))
+                value += load(gains, row, LANES) * load(sums, row, LANES)
+                store(out, first + row, value)
         else:
-            _rows_of_sixteen(starts, columns, weights, block, tile, scales, own, keeps, out)
+            _rows_of_sixteen(starts, columns, weights, block, tile, gains, own, keeps, out)
         for source in range(len(source_weights)):
             weight = repeat(source_weights, source, LANES)
             for at in range(first, first + TILE * lanes, LANES):
@@ -84,7 +88,7 @@ def _rows_of_sixteen(
     weights: np.ndarray,
     block: np.ndarray,
     tile: int,
-    scales: Any,
+    gains: np.ndarray,
     own: np.ndarray,
     keeps: Any,
     out: np.ndarray,
@@ -101,10 +105,10 @@ def _rows_of_sixteen(
             b += _term(weights, columns, block, at + 1)
             c += _term(weights, columns, block, at + 2)
             d += _term(weights, columns, block, at + 3)
-        _finish(scales * a, own, row, block, tile, keeps, out)
-        _finish(scales * b, own, row + 1, block, tile, keeps, out)
-        _finish(scales * c, own, row + 2, block, tile, keeps, out)
-        _finish(scales * d, own, row + 3, block, tile, keeps, out)
+        _finish(repeat(gains, row, LANES) * a, own, row, block, tile, keeps, out)
+        _finish(repeat(gains, row + 1, LANES) * b, own, row + 1, block, tile, keeps, out)
+        _finish(repeat(gains, row + 2, LANES) * c, own, row + 2, block, tile, keeps, out)
+        _finish(repeat(gains, row + 3, LANES) * d, own, row + 3, block, tile, keeps, out)
 
 
 @kernel

@@ -8,19 +8,15 @@ from scipy import sparse
 
 from distsparse.errors import InputError
 from distsparse.graph.components import bridges
+from distsparse.graph.reconstruction import reconstruction_weights
 from distsparse.kernels.compiled import kernel
-from distsparse.kernels.simd import load, splat, store, total
-from distsparse.kernels.threads import map_in_threads, spans
-from distsparse.neighbors.cells import Neighbors, search
+from distsparse.neighbors.cells import search
 from distsparse.samples.partition import Partition
 
 DEFAULT_NEIGHBORS = {"auto": 20, "gaussian": 10}
-_RIDGE = 0.1
-_FLOOR = 0.001  # The share of a point's weight that is spread evenly over its neighbours.
 _LEAST_GAUSSIAN = 1e-6  # An outlier's weights must not vanish, or it could not be decided.
 _FAINTEST = 1e-20  # The least weight in a given graph, as a share of the largest.
 _ROW_BLOCK = 1 << 16
-_LANES = 16
 
 
 def neighbor_count(affinity: str, n_neighbors: int | None, n_candidates: int) -> int:
@@ -38,25 +34,26 @@ def graph_from_points(
     k = neighbor_count(affinity, n_neighbors, partition.n_vertices - 1)
     if k == 0:
         return sparse.csr_array((partition.n_owned, 1), dtype=np.float32), 1.0
-    neighbors = search(partition, points, k, seed=seed)
-    if affinity == "gaussian":
-        adjacency = gaussian_graph(partition, neighbors)
-    else:
-        adjacency = reconstruction_graph(partition, points, neighbors.ids)
-    return _joined(partition, adjacency, points), neighbors.recall
+    ids, squared, recall = search(partition, points, k, seed=seed)
+    weights = gaussian_weights(partition, squared) if affinity == "gaussian" else None
+    del squared  # Each of these arrays is a tenth of a large job's memory.
+    if weights is None:
+        weights = shared_weights(partition, points, ids)
+    directed = _rows(partition, ids, weights)
+    del ids, weights
+    adjacency = with_transpose(partition, directed, "max" if affinity == "gaussian" else "sum")
+    del directed
+    return _joined(partition, adjacency, points), recall
 
 
-def gaussian_graph(partition: Partition, neighbors: Neighbors) -> sparse.csr_array:
+def gaussian_weights(partition: Partition, squared: np.ndarray) -> np.ndarray:
     """The paper's weights exp(−distance²/σ), with σ the mean square of the last distance."""
-    sigma = partition.reduce(neighbors.squared[:, -1].sum(dtype=np.float64)) / partition.n_vertices
-    weights = np.maximum(np.exp(-neighbors.squared / (sigma or 1)), _LEAST_GAUSSIAN)
-    return with_transpose(partition, _rows(partition, neighbors.ids, weights), "max")
+    sigma = partition.reduce(squared[:, -1].sum(dtype=np.float64)) / partition.n_vertices
+    return np.maximum(np.exp(-squared / (sigma or 1)), _LEAST_GAUSSIAN)
 
 
-def reconstruction_graph(
-    partition: Partition, points: np.ndarray, ids: np.ndarray
-) -> sparse.csr_array:
-    """Weights that rebuild each point from its neighbours, scaled to a mean degree of 1.
+def shared_weights(partition: Partition, points: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Weights that rebuild each point from its neighbours, and sum to a half on average.
 
     Each is multiplied by the share of neighbours that its ends have in common, which weakens
     the stray edges between clusters.
@@ -67,24 +64,8 @@ def reconstruction_graph(
         weights[block] = reconstruction_weights(points[block], table, positions, partition.n_jobs)
         first_id, their_lists = partition.start + block.start, partition.look_up(ids, ids[block])
         weights[block] *= _count_shared(ids[block], first_id, *their_lists, partition.n_vertices)
-    weights *= partition.n_vertices / partition.reduce(weights.sum(dtype=np.float64))
-    return with_transpose(partition, _rows(partition, ids, weights), "mean")
-
-
-def reconstruction_weights(
-    queries: np.ndarray, points: np.ndarray, ids: np.ndarray, n_jobs: int | None = 1
-) -> np.ndarray:
-    """For each query, the w on the simplex that minimises wᵀ(G/t + 0.1·I)w.
-
-    G is the Gram matrix of the offsets to its neighbours `points[ids]`, and t its mean diagonal.
-    """
-    weights = np.empty(ids.shape, np.float32)
-    map_in_threads(
-        lambda rows: _reconstruct(queries[rows], points, ids[rows], weights[rows]),
-        spans(len(ids), 4096),
-        n_jobs,
-    )
-    return weights + np.float32(_FLOOR / ids.shape[1])
+    weights *= partition.n_vertices / (2 * partition.reduce(weights.sum(dtype=np.float64)))
+    return weights
 
 
 def symmetrize(
@@ -116,23 +97,33 @@ def moderated(partition: Partition, adjacency: sparse.csr_array) -> sparse.csr_a
 
 
 def with_transpose(
-    partition: Partition, directed: sparse.csr_array, combine: Literal["max", "mean"]
+    partition: Partition, directed: sparse.csr_array, combine: Literal["max", "sum"]
 ) -> sparse.csr_array:
     """Combine the owned rows of a matrix with the same rows of its transpose."""
+    transposed = _transposed(partition, directed)
+    return directed.maximum(transposed) if combine == "max" else directed + transposed
+
+
+def _transposed(partition: Partition, directed: sparse.csr_array) -> sparse.csr_array:
     by_column = directed.T.tocsr()
+    if partition.n_partitions == 1:
+        return by_column
     shares = (by_column[start:stop] for start, stop in pairwise(partition.bounds))
-    received = partition.all_to_all([(rows.data, rows.indices, rows.indptr) for rows in shares])
+    messages = [(rows.data, rows.indices, rows.indptr) for rows in shares]
+    del by_column
     pieces = [
         sparse.csr_array(tuple(piece), (partition.n_owned, width))
-        for piece, width in zip(received, np.diff(partition.bounds), strict=True)
+        for piece, width in zip(
+            partition.all_to_all(messages), np.diff(partition.bounds), strict=True
+        )
     ]
-    transposed = sparse.hstack(pieces, format="csr")
-    return directed.maximum(transposed) if combine == "max" else (directed + transposed) * 0.5
+    return sparse.hstack(pieces, format="csr")
 
 
 def _rows(partition: Partition, ids: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+    """The matrix of these lists, in their own memory."""
     starts = np.arange(len(ids) + 1, dtype=sparse.get_index_dtype(maxval=2 * ids.size))
-    entries = (weights.astype(np.float32).ravel(), ids.flatten(), starts * ids.shape[1])
+    entries = (weights.astype(np.float32, copy=False).ravel(), ids.ravel(), starts * ids.shape[1])
     matrix = sparse.csr_array(entries, (len(ids), partition.n_vertices))
     matrix.sort_indices()
     return matrix
@@ -157,7 +148,9 @@ def _joined(
     left, right = bridges(partition, adjacency, points)
     if len(left) == 0:
         return adjacency
-    mean_weight = partition.reduce(adjacency.sum(dtype=float)) / partition.reduce(adjacency.nnz)
+    mean_weight = partition.reduce(adjacency.data.sum(dtype=float)) / partition.reduce(
+        adjacency.nnz
+    )
     owned = partition.owns(left)
     weights = np.full(owned.sum(), mean_weight)
     return adjacency + symmetrize(partition, left[owned], right[owned], weights)
@@ -184,62 +177,3 @@ def _count_shared(
         for entry in range(k):
             is_neighbor[ids[row, entry]] = 0
     return counts
-
-
-@kernel
-def _reconstruct(
-    queries: np.ndarray, points: np.ndarray, ids: np.ndarray, weights: np.ndarray
-) -> None:
-    k, n_features = ids.shape[1], points.shape[1]
-    offsets = np.zeros((k, -(-n_features // _LANES) * _LANES), np.float32)
-    gram = np.zeros((k, -(-k // _LANES) * _LANES), np.float32)
-    slack = np.zeros(gram.shape[1], np.float32)
-    for row in range(len(ids)):
-        for entry in range(k):
-            other = ids[row, entry]
-            for feature in range(n_features):
-                offsets[entry, feature] = points[other, feature] - queries[row, feature]
-        _regularized_gram(offsets, gram)
-        _minimize_on_simplex(gram, slack, weights[row])
-
-
-@kernel
-def _regularized_gram(offsets: np.ndarray, gram: np.ndarray) -> None:
-    k, width = offsets.shape
-    trace = np.float32(1e-30)
-    for i in range(k):
-        for j in range(i + 1):
-            products = splat(np.float32(0), _LANES)
-            for at in range(0, width, _LANES):
-                left = load(offsets, i * width + at, _LANES)
-                products += left * load(offsets, j * width + at, _LANES)
-            gram[i, j] = gram[j, i] = total(products)
-        trace += gram[i, i]
-    factor = np.float32(k) / trace
-    for i in range(k):
-        for j in range(gram.shape[1]):
-            gram[i, j] *= factor
-        gram[i, i] += np.float32(_RIDGE)
-
-
-@kernel
-def _minimize_on_simplex(gram: np.ndarray, slack: np.ndarray, weights: np.ndarray) -> None:
-    """Coordinate descent on ½vᵀGv − Σv over v ≥ 0, whose minimiser is a multiple of w."""
-    k, width = gram.shape
-    for i in range(k):
-        weights[i], slack[i] = 0, 1
-    mass = np.float32(0)
-    for _ in range(200):
-        moved = np.float32(0)
-        for i in range(k):
-            step = max(slack[i] / gram[i, i], -weights[i])
-            weights[i] += step
-            mass += step
-            moved += abs(step)
-            for at in range(0, width, _LANES):
-                change = splat(step, _LANES) * load(gram, i * width + at, _LANES)
-                store(slack, at, load(slack, at, _LANES) - change)
-        if moved <= 1e-3 * mass:
-            break
-    for i in range(k):
-        weights[i] /= mass

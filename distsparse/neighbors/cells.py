@@ -5,6 +5,7 @@ needs for a given recall is measured on a sample whose true neighbours are known
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,8 +33,7 @@ _WORTHWHILE_SHARE = 0.35  # Of the cells. Comparing all pairs, each only once, c
 _MOST_PROBES = 256
 
 
-@dataclass(frozen=True)
-class Neighbors:
+class Neighbors(NamedTuple):
     """Global ids and squared distances, nearest first, and the recall measured on a sample."""
 
     ids: np.ndarray

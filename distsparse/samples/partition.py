@@ -123,10 +123,10 @@ class Partition:
         """A `table` and `positions` such that `table[positions]` are the rows of vertices `ids`."""
         if self.n_partitions == 1:
             return owned_rows, ids
-        distinct, positions = np.unique(ids, return_inverse=True)
+        distinct, positions = _distinct(ids, self.n_vertices)
         wanted = self.all_to_all(self.split(distinct))
         table = self.all_to_all([owned_rows[asked - self.start] for asked in wanted])
-        return np.concatenate(table), positions.reshape(ids.shape).astype(ids.dtype)
+        return np.concatenate(table), positions
 
     def fetch(self, owned_rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The rows of vertices `ids`, from an array of which each partition holds its own."""
@@ -153,6 +153,19 @@ class Partition:
         """The owned rows of a uniform random array that does not depend on the partitioning."""
         stream = np.random.PCG64(seed).advance(self.start * n_columns)
         return np.random.Generator(stream).random((self.n_owned, n_columns))
+
+
+def _distinct(ids: np.ndarray, n_vertices: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct `ids`, and the position of each among them."""
+    if 16 * ids.size < n_vertices:
+        distinct, positions = np.unique(ids, return_inverse=True)
+        return distinct, positions.reshape(ids.shape).astype(ids.dtype)
+    # Among so many, marking them is several times as fast as sorting.
+    is_there, position = np.zeros(n_vertices, bool), np.empty(n_vertices, ids.dtype)
+    is_there[ids] = True
+    distinct = np.flatnonzero(is_there).astype(ids.dtype)
+    position[distinct] = np.arange(len(distinct))
+    return distinct, position.take(ids)
 
 
 class Halo:

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import nnls
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from distsparse import InputError
+from distsparse.graph.components import find_components
 from distsparse.graph.weights import graph_from_points
-from distsparse.samples.partition import Partition
+from distsparse.samples.partition import Partition, run_partitioned
 
 POINTS = np.random.default_rng(0).normal(size=(150, 20)).astype(np.float32)
 SQUARED = cdist(POINTS, POINTS, "sqeuclidean")
@@ -51,3 +53,16 @@ def test_points_without_distances_reach_no_kernel(n_points, n_features):
     points[7, 1] = np.nan
     with pytest.raises(InputError, match="overflow"):
         graph_from_points(Partition.whole(n_points), points)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_components_are_scipys_on_any_partitioning(seed):
+    edges = sparse.random_array((300, 300), density=0.002, format="csr", rng=seed)
+    adjacency = edges + edges.T
+    count, expected = connected_components(adjacency)
+    for bounds in ([0, 300], [0, 100, 100, 300]):
+        parts = run_partitioned(
+            bounds, lambda part: find_components(part, adjacency[part.start : part.stop])
+        )
+        assert parts[0][0] == count
+        np.testing.assert_array_equal(np.hstack([part[1] for part in parts]), expected)
