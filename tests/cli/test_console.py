@@ -20,11 +20,14 @@ def table(tmp_path, monkeypatch):
     np.savez("a.npz", X=samples, y=["γδ", "\x1b[2Jred"] * 10)
 
 
-def test_labels_are_printed_as_text_that_any_console_can_spell(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+@pytest.mark.parametrize(("encoding", "greek"), [("utf-8", "γδ"), ("cp1252", r"\u03b3\u03b4")])
+def test_labels_are_printed_as_text_that_any_console_can_spell(
+    monkeypatch, capsys, encoding, greek
+):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
     assert main(CLASSIFY) == 0
     console.flush()
-    assert rb"Classes: \x1b[2Jred: 10, \u03b3\u03b4: 10" in console.buffer.getvalue()
+    assert rf"Classes: \x1b[2Jred: 10, {greek}: 10" in console.buffer.getvalue().decode(encoding)
     assert "\x1b" not in capsys.readouterr().err
 
 

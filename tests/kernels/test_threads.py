@@ -14,6 +14,6 @@ def test_overlapping_calls_give_blas_its_threads_back():
         (first := threads.blas_threads_for(1)).__enter__()
         (second := threads.blas_threads_for(1)).__enter__()
         first.__exit__(None, None, None)
-        assert blas_threads() == {1}
+        meanwhile = blas_threads()
         second.__exit__(None, None, None)
-        assert blas_threads() == {2}
+        assert (meanwhile, blas_threads()) == ({1}, {2})

@@ -85,7 +85,7 @@ def test_a_wrong_signature_is_named_and_not_shown(server):
 
 
 def test_a_file_without_an_etag_is_known_by_its_contents(server, tmp_path):
-    url, file = f"http://{server.host}/t.csv?{QUERY}", tmp_path / "t.csv"
+    url, file = f"http://me:SECRET@{server.host}/t.csv", tmp_path / "t.csv"
     before, status = fingerprint(url), file.stat()
     file.write_text(file.read_text().replace("x", "z"))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -11,6 +11,7 @@ from distributed import Client, Event, LocalCluster, Worker, get_worker, secede,
 from tornado import web
 
 from distsparse.jobs.dask import internals
+from distsparse.jobs.dask.executor import DaskExecutor
 from tests.jobs.squares import wait_until
 
 
@@ -42,6 +43,14 @@ def test_every_worker_is_listed(inside):
     wait_until(
         lambda: min(internals.last_heard(inside.cluster.scheduler).values()) > max(heard.values())
     )
+
+
+def test_a_job_sees_all_workers_where_the_client_lists_only_five(inside, monkeypatch):
+    """As it does from distributed 2025.4 to 2026.7.1, however many are asked for."""
+    five = inside.scheduler_info(n_workers=5)
+    monkeypatch.setattr(inside, "scheduler_info", lambda **_: five)
+    assert len(five["workers"]) == 5
+    assert len(DaskExecutor(inside, check=lambda: None, topic="").workers()) == 6
 
 
 def test_a_worker_tells_what_it_is_doing(inside):
