@@ -18,7 +18,7 @@ from distsparse.io.encoding import encoded_dataset
 from distsparse.io.fingerprints import files_named, stamp_of
 from distsparse.io.formats.zarr_stores import CSR_ARRAYS, ZarrRows
 from distsparse.io.options import ReadOptions
-from distsparse.io.samples import invalid_rows, refuse_invalid, rows_source
+from distsparse.io.samples import holds_signals, invalid_rows, refuse_invalid, rows_source
 from distsparse.samples import cells, rows
 from distsparse.stores import groups, locations
 
@@ -84,9 +84,9 @@ def convert(
             as_stored = _as_floats if are_numbers and cells.holds_cells(samples) else np.asarray
             writer.write_dense(map(as_stored, samples.blocks()))
         if writer.first_invalid and options.on_invalid == "refuse":
-            # What the writer took for NaN may have been a table's missing cell.
-            has_cells = cells.holds_cells(samples)
-            refuse_invalid(dataset, *(() if has_cells else writer.first_invalid))
+            # What the writer took for NaN may have been a table's missing cell, or a signal's gap.
+            has_gaps = cells.holds_cells(samples) or holds_signals(dataset)
+            refuse_invalid(dataset, *(() if has_gaps else writer.first_invalid))
         _write_description(group, dataset)
         for location, stamp in zip(named, stamps, strict=True):
             if stamp_of(location) != stamp:

@@ -7,7 +7,6 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
 from distsparse.features.chain import Chain
-from distsparse.features.reductions import parts_of
 from distsparse.features.steps.strangeness import STRANGE, Strangeness
 from distsparse.features.steps.table import table_of
 from distsparse.io.names import quoted
@@ -24,8 +23,8 @@ def refuse_other_units(
     """Refuse if many of these `queries`, whose columns have these `names`, are strange."""
     training, count = classifier.training_, len(classifier.training_.classes)
     known = read_flat(training.numbers, np.arange(0, count, count // _COMPARED_ROWS + 1))
-    preparation, strangeness = parts_of(training.chain)[0], classifier.decider_.strangeness
-    refuse_strange(queries, names, training.conversion, preparation, strangeness, known)
+    preparation, strangeness = training.measuring, classifier.decider_.strangeness
+    refuse_strange(queries, names, training.reading, preparation, strangeness, known)
 
 
 def refuse_strange(
@@ -50,7 +49,8 @@ def refuse_strange(
     if table:
         strange, known = table.in_own_units(dense(strange)), table.in_own_units(dense(known))
         names = names and [names[column] for column in table.measured_columns]
-    subject = f"their {'converted ' * bool(conversion.steps and not table)}values run"
+    is_converted = not (table or all(step.keeps_shape for step in conversion.steps))
+    subject = f"their {'converted ' * is_converted}values run"
     if is_by_column and names is not None and len(names) == strange.shape[1]:
         excess = dense(strangeness.excess(prepared[is_strange]))[:, : len(names)]
         blame = np.square(excess).sum(axis=0)
