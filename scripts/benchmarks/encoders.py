@@ -3,7 +3,7 @@
     python scripts/benchmarks/encoders.py DATA FOLDER [text] [photos] [direct] [rate]
 
 DATA has banking77.csv and cifar10.zip. Each is encoded once, by `convert`, into FOLDER, and later
-runs reuse those vectors. The photos take about half an hour of one core.
+runs reuse those vectors. The photos take 5 to 30 minutes of one core.
 `direct` checks that a job on the photos themselves gets the same ones.
 """
 
@@ -123,7 +123,7 @@ class EncodingOnly(FitJob):
 
 
 class Bare:
-    """The library as its manual uses it. Texts are sorted by length, to save padding."""
+    """The library as its manual uses it, at our precision. Texts are sorted, to save padding."""
 
     def __init__(self, kind):
         import transformers
@@ -136,6 +136,8 @@ class Bare:
     def __call__(self, source):
         import torch
 
+        from distsparse.features.pretrained.networks import HAS_BFLOAT16
+
         if self.kind == "text":
             samples = sorted(pd.read_csv(source)["text"], key=len)
             settings = {"padding": True, "truncation": True}
@@ -143,7 +145,8 @@ class Bare:
             with zipfile.ZipFile(source) as archive:
                 samples = [Image.open(io.BytesIO(archive.read(n))) for n in archive.namelist()]
             settings = {"size": {"shortest_edge": 224}, "do_center_crop": False}
-        with torch.inference_mode():
+        is_rounded = HAS_BFLOAT16 and self.kind == "photos"
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=is_rounded):
             for rows in spans(len(samples), BATCH):
                 self.model(**self.prepare(samples[rows], return_tensors="pt", **settings))
 

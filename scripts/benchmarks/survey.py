@@ -1,23 +1,26 @@
 """Every feature, through each interface, at several sizes, beside a peer or the machine's limit.
 
-    python scripts/benchmarks/survey.py [PATTERN]
+    python scripts/benchmarks/survey.py [PATTERN] [--output survey.md]
 
-It prints a Markdown table of the cases whose section or feature matches PATTERN. Each runs on all
-cores, on generated data that nothing was tuned to. Memory is what a call adds at its peak or, for a
-command, the peak of its largest process. It needs Linux.
+It prints a Markdown table of the cases whose section or feature matches PATTERN, and writes it to
+the output. Each runs on all cores, on generated data that nothing was tuned to. Memory is what a
+call adds at its peak or, for a command, the peak of its largest process. It needs Linux.
 """
 
+import argparse
 import contextlib
 import ctypes
 import gc
 import re
-import sys
 import tempfile
 from pathlib import Path
 
-from survey_cases import SECTIONS, Peak
-from workloads import best_seconds
+import survey_cases
+import survey_kinds
+from survey_cases import Peak
+from workloads import best_seconds, use_own_blas_kernel
 
+SECTIONS = survey_cases.SECTIONS | survey_kinds.SECTIONS
 HEADING = "| Feature | Input | Seconds | MB | Beside | Ours ÷ its |\n|---|---|---|---|---|---|"
 
 
@@ -57,13 +60,21 @@ def row(case):
     return f"| {' | '.join(cells)} |"
 
 
-def main(pattern):
+def lines(pattern):
     for section, cases in SECTIONS.items():
         if chosen := [case for case in cases() if re.search(pattern, f"{section} {case.feature}")]:
-            print(f"\n### {section}\n\n{HEADING}")
-            for case in chosen:
-                print(row(case), flush=True)
+            yield f"\n## {section}\n\n{HEADING}"
+            yield from map(row, chosen)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else "")
+    use_own_blas_kernel()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--output", type=Path, default=Path("survey.md"))
+    options = parser.parse_args()
+    with options.output.open("w", encoding="utf-8") as output:
+        print(f"# Survey\n\n`python scripts/benchmarks/survey.py {options.pattern}`", file=output)
+        for line in lines(options.pattern):
+            print(line, flush=True)
+            print(line, file=output, flush=True)

@@ -1,6 +1,7 @@
 """The survey's generated inputs."""
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage, sparse
 
 
@@ -18,6 +19,32 @@ def table(n, width=64, n_classes=10, distinct=None):
 def pictures(n):
     X, labels = table(n, 256)
     return ndimage.gaussian_filter(X.reshape(-1, 16, 16), (0, 1, 1)), labels
+
+
+def mixed_table(n):
+    """Numbers in unlike units with gaps, categories of few and of many values, and a date."""
+    (X, labels), random = table(n, 12), np.random.default_rng(1)
+    numbers = np.where(random.random((n, 8)) < 0.05, np.nan, X[:, :8] * 10.0 ** np.arange(8))
+    frame = pd.DataFrame(numbers.round(3)).add_prefix("x")
+    for column, n_values in ((8, 3), (9, 10), (10, 40)):
+        frame[f"kind{column}"] = [f"k{value}" for value in pd.cut(X[:, column], n_values).codes]
+    days = pd.to_timedelta((300 * X[:, 11]).round(), "D")
+    return frame.assign(seen=pd.Timestamp("2024-01-01") + days), labels
+
+
+def texts(n):
+    """Twelve made-up words each, by Zipf's law. A third follow their class's own ranking."""
+    random, labels = np.random.default_rng(0), np.arange(n) % 10
+    words = np.array(["".join(random.choice(list("aeioubdgklmnprst"), 6)) for _ in range(5000)])
+    ranks = random.zipf(1.3, (n, 12)) + 450 * (labels[:, None] + 1) * (np.arange(12) % 3 == 0)
+    return pd.DataFrame({"text": list(map(" ".join, words[ranks % len(words)]))}), labels
+
+
+def counts(n, n_genes=2000):
+    """Cells of unlike depths, in which most genes are not seen."""
+    (X, labels), random = table(n, n_genes), np.random.default_rng(1)
+    rates = np.exp(X + random.normal(-3, 1, n_genes) + random.normal(0, 0.5, (n, 1)))
+    return sparse.csr_array(random.poisson(rates).astype(np.float32)), labels
 
 
 def split(data, n_queries):
