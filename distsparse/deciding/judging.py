@@ -94,26 +94,29 @@ def judge(
     weights = choose_weights(
         np.array([bench.losses(each) for each in candidates]), record.is_favoured
     )
-    belief = 0.0
+    belief, softening = 0.0, 1.0
     if record.cluster_slope is not None:
-        slope, belief = bench.cluster_belief(_pooled(candidates, weights))
+        slope, belief = bench.cluster_belief(overlapping := _pooled(candidates, weights))
         candidates[0], weights = _towards_clusters(candidates[0], weights, slope, belief)
+        if 0 < belief < 1:
+            # Among logits a steep model prevails, however little it is believed.
+            aim = belief * _sureness(slope * record.scores) + (1 - belief) * _sureness(overlapping)
+            softening = slope_for(_pooled(candidates, weights), aim)
 
-    held_out = _pooled(candidates, weights)
+    held_out = softening * _pooled(candidates, weights)
     judged = held_out[bench.judges], bench.classes
     flips = fit_flips(*judged)
     is_flipped = flips.log_likelihood(*judged) > Flips().log_likelihood(*judged) + _CLEAR_EVIDENCE
     flips = replace(flips, sharpness=max(flips.sharpness, belief))
     sharpness = flips.sharpness if is_flipped else 1.0
-    confidence = softmax(sharpness * (judged[0] if len(bench.judges) else held_out), 1).max(axis=1)
+    error = 1 - _sureness(sharpness * (judged[0] if len(bench.judges) else held_out))
     spared = [each.member.name for each in candidates if bench.can_stand_in(each, held_out)]
     members = tuple(
         replace(member, weight=weight)
         for (member, _), weight in zip(candidates, weights.tolist(), strict=True)
         if weight or member.companion is None or member.name in spared
     )
-    error = 1 - float(confidence.mean())
-    pool = Pool(members, sharpness, n_judges=len(bench.judges), expected_error=error)
+    pool = Pool(members, softening * sharpness, n_judges=len(bench.judges), expected_error=error)
     logger.debug("Chose weights: %s", pool.weights)
     tail = _TAIL ** (max(belief, is_flipped) * (record.labels.n_classes > 2))
     return Judgement(pool, held_out, replace(flips, sharpness=tail * flips.sharpness))
@@ -213,6 +216,11 @@ def _towards_clusters(
     weights[0] += belief
     calibration = Calibration(earned * fitted.slope + (1 - earned) * slope, earned * fitted.bias)
     return main._replace(member=replace(main.member, calibration=calibration)), weights
+
+
+def _sureness(logits: np.ndarray) -> float:
+    """The mean probability of the best class."""
+    return float(softmax(logits, axis=1).max(axis=1).mean())
 
 
 def _pooled(candidates: list[_Candidate], weights: np.ndarray) -> np.ndarray:

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from distsparse.deciding import judging
 from distsparse.deciding.audit import audit, fit_flips
 from distsparse.deciding.calibration import calibrate, slope_for
-from distsparse.deciding.judging import Record, choose_weights, judge
+from distsparse.deciding.judging import Record, _Bench, choose_weights, judge
 from distsparse.deciding.pool import Pool
 from distsparse.samples.labels import Labels
 
@@ -108,3 +109,13 @@ def test_right_labels_of_overlapping_classes_are_hardly_ever_overruled():
     classes = drawn(logits, 1)
     found = judge(record_of(logits, classes), np.array([0.5, 0.5]))
     assert audit(found.held_out, classes, found.flips)[1].mean() < 0.01
+
+
+def test_a_slight_belief_in_clusters_makes_the_pool_only_slightly_surer(monkeypatch):
+    scores = np.random.default_rng(0).normal(size=(400, 2))
+    record, errors = record_of(scores, drawn(2 * scores), 40.0), {}
+    for belief in (0.0, 0.2, 1.0):
+        monkeypatch.setattr(_Bench, "cluster_belief", lambda *_, belief=belief: (40.0, belief))
+        monkeypatch.setattr(judging, "_CLEAR_EVIDENCE", np.inf)
+        errors[belief] = judge(record, None).pool.expected_error
+    assert errors[0.2] == pytest.approx(0.8 * errors[0.0] + 0.2 * errors[1.0], abs=0.005)
