@@ -45,46 +45,70 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    model : "quadratic", or one of the paper's "exact", "robust" and "least-squares".
-    affinity : "auto" builds graphs on several views of the features and lets the labels weigh
-        them. "gaussian" is the paper's graph. With "precomputed", X is the adjacency.
-    class_sizes : sizes or proportions, as a mapping from class or in the order of `classes_`.
-    trust_labels : hold the given labels fixed and do not audit them, which is faster.
-    unlabeled : the mark of a sample without a label. NaN, None and "" always are.
-    companions : "auto" lets ridge regression, two kernels and trees vote beside the quadratic
-        model, as far as they predict held-out labels. None leaves the graph alone.
-    encoder : the pretrained model that makes vectors of free text or photos: its name on the hub,
-        a folder, or None. If the extra `encoders` is installed, "auto" uses one for text, and for
+    model
+        "quadratic", or one of the paper's "exact", "robust" and "least-squares".
+    affinity
+        "auto" builds graphs on several views of the features and lets the labels weigh them.
+        "gaussian" is the paper's graph. With "precomputed", X is the adjacency.
+    class_sizes
+        Sizes or proportions, as a mapping from class or in the order of `classes_`.
+    trust_labels
+        Hold the given labels fixed and do not audit them, which is faster.
+    unlabeled
+        The mark of a sample without a label. NaN, None and "" always are.
+    companions
+        "auto" lets ridge regression, two kernels and trees vote beside the quadratic model, as far
+        as they predict held-out labels. None leaves the graph alone.
+    encoder
+        The pretrained model that makes vectors of free text or photos: its name on the hub, a
+        folder, or None. If the extra `encoders` is installed, "auto" uses one for text, and for
         colour photos unless their pixels predict held-out labels better.
-    n_neighbors : default 20 for "auto" and 10 for "gaussian".
-    reduction, n_components : reduce the features first; see `Reduction`. It is fitted on up to
-        3,000 samples.
-    family, levels, n_terms : the frame of the paper's models; see `GraphFramelet`.
-    nu : the weight of smoothness in the robust and least-squares models. By default it is
+    n_neighbors
+        Default 20 for "auto" and 10 for "gaussian".
+    reduction, n_components
+        Reduce the features first; see `Reduction`. It is fitted on up to 3,000 samples.
+    family, levels, n_terms
+        The frame of the paper's models; see `GraphFramelet`.
+    nu
+        The weight of smoothness in the robust and least-squares models. By default it is
         cross-validated on the labels.
-    threshold : decide as the paper does, by u ≥ threshold (the paper uses 0.5) or, among more
-        than two classes, by the largest u. The default decision is better with few labels.
-    tol, max_iter : the stopping rule. The defaults depend on the model.
-    n_jobs : threads. None uses all cores.
-    random_state : the seed of samples and folds, or a generator to draw it from.
+    threshold
+        Decide as the paper does, by u ≥ threshold (the paper uses 0.5) or, among more than two
+        classes, by the largest u. The default decision is better with few labels.
+    tol, max_iter
+        The stopping rule. The defaults depend on the model.
+    n_jobs
+        Threads. None uses all cores.
+    random_state
+        The seed of samples and folds, or a generator to draw it from.
 
     Attributes
     ----------
-    classes_ : (classes,) sorted.
-    transduction_ : (samples,) each sample's class, or `unlabeled` if no label can reach it.
-    confidence_ : (samples,) the probability of that class; 0 where undecided.
-    runner_up_ : (samples,) the next most probable class. For a suspect label that was kept, it is
-        the likely right one.
-    novelty_ : (samples,) from 0 to 1, how far a sample is from everything that has a label.
-    expected_error_ : the share of the unlabelled samples' answers that is expected to be wrong.
-    label_distributions_, scores_ : (samples, classes) probabilities, and the model's own u.
-    suspicion_, suspect_ : (samples,) the chance that a given label is wrong, and whether it
-        exceeds one half. Zero where there is no label, or too few others to judge it by.
-    status_ : (samples,) a `Status`: done, not converged or undecidable.
-    n_iter_, residuals_ : the steps of the longest solve, and what its stopping rule tests.
-    choices_ : every automatic choice. "weights" has the votes of the graph and its companions.
-    affinity_matrix_, vertex_ : the graph, and each sample's vertex in it. With "auto", equal
-        samples share a vertex.
+    classes_ : array of shape (classes,)
+        Sorted.
+    transduction_ : array of shape (samples,)
+        Each sample's class, or `unlabeled` if no label can reach it.
+    confidence_ : array of shape (samples,)
+        The probability of that class; 0 where undecided.
+    runner_up_ : array of shape (samples,)
+        The next most probable class. For a suspect label that was kept, it is the likely right one.
+    novelty_ : array of shape (samples,)
+        From 0 to 1, how far a sample is from everything that has a label.
+    expected_error_
+        The share of the unlabelled samples' answers that is expected to be wrong.
+    label_distributions_, scores_ : array of shape (samples, classes)
+        Probabilities, and the model's own u.
+    suspicion_, suspect_ : array of shape (samples,)
+        The chance that a given label is wrong, and whether it exceeds one half. Zero where there is
+        no label, or too few others to judge it by.
+    status_ : array of shape (samples,)
+        A `Status`: done, not converged or undecidable.
+    n_iter_, residuals_
+        The steps of the longest solve, and what its stopping rule tests.
+    choices_
+        Every automatic choice. "weights" has the votes of the graph and its companions.
+    affinity_matrix_, vertex_
+        The graph, and each sample's vertex in it. With "auto", equal samples share a vertex.
 
     Examples
     --------
@@ -104,8 +128,10 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : (samples, ...) features or, with "precomputed", the (samples, samples) adjacency.
-        y : (samples,) labels, with the `unlabeled` mark where the class is unknown.
+        X : array of shape (samples, ...)
+            Features or, with "precomputed", the (samples, samples) adjacency.
+        y : array of shape (samples,)
+            Labels, with the `unlabeled` mark where the class is unknown.
 
         Returns
         -------
@@ -153,11 +179,13 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : (new, ...) features or, with "precomputed", the (new, fitted) weights of their edges.
+        X : array of shape (new, ...)
+            Features or, with "precomputed", the (new, fitted) weights of their edges.
 
         Returns
         -------
-        labels : (new,) with the `unlabeled` mark where no label can reach a sample.
+        labels : array of shape (new,)
+            With the `unlabeled` mark where no label can reach a sample.
         """
         return self._named(self._extended(X)[0])
 
@@ -166,11 +194,13 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : as in `predict`.
+        X
+            As in `predict`.
 
         Returns
         -------
-        probabilities : (new, classes) in the order of `classes_`.
+        probabilities : array of shape (new, classes)
+            In the order of `classes_`.
         """
         return self._extended(X)[1]
 
@@ -181,12 +211,15 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : as in `predict` and `fit`.
-        sample_weight : (samples,), default 1 for every sample.
+        X, y
+            As in `predict` and `fit`.
+        sample_weight : array of shape (samples,)
+            Default 1 for every sample.
 
         Returns
         -------
-        accuracy : from 0 to 1.
+        accuracy :
+            From 0 to 1.
         """
         labels, factors = column_or_1d(y), 1 if sample_weight is None else sample_weight
         weights = np.multiply(is_labelled(labels, self.unlabeled), factors)
@@ -200,11 +233,13 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        n : how many to find.
+        n
+            How many to find.
 
         Returns
         -------
-        rows : up to `n` row numbers, best first.
+        rows :
+            Up to `n` row numbers, best first.
         """
         check_is_fitted(self)
         check_count("n", n, least=0)

@@ -28,14 +28,18 @@ def adjacency_from_edges(
 
     Parameters
     ----------
-    edges : (n_edges, 2) vertex numbers from 0. An edge may be listed once or in both directions;
-        one that is listed several times takes its largest weight.
-    weights : (n_edges,), default 1 for every edge.
-    n_vertices : default one more than the largest vertex number.
+    edges : array of shape (n_edges, 2)
+        Vertex numbers from 0. An edge may be listed once or in both directions; one that is listed
+        several times takes its largest weight.
+    weights : array of shape (n_edges,)
+        Default 1 for every edge.
+    n_vertices
+        Default one more than the largest vertex number.
 
     Returns
     -------
-    adjacency : (n_vertices, n_vertices) a CSR array without self-loops.
+    adjacency : array of shape (n_vertices, n_vertices)
+        A CSR array without self-loops.
 
     Examples
     --------
