@@ -22,8 +22,8 @@ from .io.convert import convert as convert
 from .io.datasets import open_dataset as open_dataset
 from .io.export import export as export
 from .io.options import ReadOptions as ReadOptions
-from .jobs.classify.job import classify as classify
-from .jobs.cluster.job import cluster as cluster
+from .jobs.classify.launch import classify as classify
+from .jobs.cluster.launch import cluster as cluster
 from .jobs.runtime.control import cancel_job as cancel_job
 from .jobs.runtime.control import job_status as job_status
 from .report.embedding import plot_embedding as plot_embedding

@@ -1,6 +1,5 @@
 """Semi-supervised clustering as a scikit-learn estimator."""
 
-import logging
 import math
 import warnings
 from numbers import Real
@@ -15,29 +14,20 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from distsparse.errors import InputError
-from distsparse.estimators.encoding import encode, partly_labelled
-from distsparse.estimators.graph_inputs import (
-    Matrix,
-    check_adjacency,
-    check_weights,
-    encode_labels,
-    is_labelled,
-)
+from distsparse.estimators.graph_building import build_whole
+from distsparse.estimators.graph_inputs import Matrix, check_weights, encode_labels, is_labelled
 from distsparse.estimators.validation import check_count, validate_samples
-from distsparse.features.chain import Chain
-from distsparse.graph.laplacian import Graph
+from distsparse.features.shapes import signal_length
+from distsparse.features.views import WIDEST
 from distsparse.kernels.threads import blas_threads_for
-from distsparse.labelling.build import build_encoded, build_given
-from distsparse.labelling.extension import Extension
-from distsparse.labelling.settings import Settings, for_classes, settings_from, wanted_encoder
-from distsparse.labelling.solve import Solution, solve
-from distsparse.labelling.suggestions import suggest
+from distsparse.labelling.built import Built, Chains
+from distsparse.labelling.extension import Clustering, Extended
+from distsparse.labelling.rounds import Round, record_of, refuse_other_graph
+from distsparse.labelling.settings import Settings, for_classes, settings_from
+from distsparse.labelling.solve import solve
+from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
-from distsparse.samples.rows import as_rows
-from distsparse.samples.shares import Share
-from distsparse.samples.types import Block, Samples
-
-logger = logging.getLogger("distsparse")
+from distsparse.samples.types import Samples
 
 
 class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
@@ -63,6 +53,10 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         The pretrained model that makes vectors of free text or photos: its name on the hub, a
         folder, or None. If the extra `encoders` is installed, "auto" uses one for text, and for
         colour photos unless their pixels predict held-out labels better.
+    image_shape : tuple of int, optional
+        A length alone says that the samples are signals. They may then have gaps (NaN) or unequal
+        lengths, and get views of their slopes and their patterns. Two sizes say that flat rows are
+        images.
     n_neighbors
         Default 20 for "auto" and 10 for "gaussian".
     reduction, n_components
@@ -107,6 +101,8 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         The steps of the longest solve, and what its stopping rule tests.
     choices_
         Every automatic choice. "weights" has the votes of the graph and its companions.
+    rounds_
+        For `fit` and each `relabel` since: the labels, the expected error, and what changed.
     affinity_matrix_, vertex_
         The graph, and each sample's vertex in it. With "auto", equal samples share a vertex.
 
@@ -123,7 +119,7 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
     [1]
     """
 
-    def fit(self, X: Matrix | Samples, y: ArrayLike) -> Self:
+    def fit(self, X: Matrix | Samples, y: ArrayLike, graph: Matrix | None = None) -> Self:
         """Label every row of X.
 
         Parameters
@@ -132,6 +128,9 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
             Features or, with "precomputed", the (samples, samples) adjacency.
         y : array of shape (samples,)
             Labels, with the `unlabeled` mark where the class is unknown.
+        graph : array of shape (samples, samples), optional
+            Links between the samples, such as citations. The labels weigh this graph, the
+            features, and the features filtered over it.
 
         Returns
         -------
@@ -146,33 +145,58 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"X has {X.shape[0]} samples but y has {len(labels)}. They must agree."
             )
-        self.classes_, given = encode_labels(labels, self.unlabeled)
-        settings = for_classes(settings_from(vars(self)), self.classes_.tolist())
-        samples, self._seed = Partition.whole(len(labels), settings.n_jobs), settings.seed
-        shelf: dict[str, Block] = {}
-        views: list[Chain] = []
-        with blas_threads_for(max(math.prod(X.shape), len(given) ** 2)):
-            if settings.affinity == "precomputed":
-                adjacency, directed = check_adjacency(X)
-                self._built = build_given(samples, adjacency, settings.seed, shelf)
-                self._built.choices["symmetrized"] = directed
-            else:
-                share, encoded = Share(as_rows(X), samples), None
-                if encoder := wanted_encoder(settings):
-                    data = partly_labelled(X, given, settings.seed)
-                    encoded = encode(data, encoder, settings.n_jobs)
-                self._built, views = build_encoded(share, encoded, settings, shelf, given)
-                del share, encoded
-            vertices = samples.resized(self._built.vertex_bounds[-1])
-            solution = solve(self._built, vertices, given, settings)
-        weights, answers = solution.view_weights, solution.answers
-        self._extension = Extension(self._built, views, weights, answers, settings)
-        self._record(solution)
-        return self
+        classes, given = encode_labels(labels, self.unlabeled)
+        settings = settings_from(vars(self))
+        for_classes(settings, classes.tolist())  # Refuse before the long part.
+        with blas_threads_for(math.prod(X.shape)):
+            built, chains = build_whole(X, graph, given, settings)
+        names = getattr(self, "feature_names_in_", None)
+        self.layout_ = {
+            "shape": X.shape[1:],
+            "dtype": np.dtype(X.dtype).name,
+            "feature_names": None if names is None else names.tolist(),
+            "column_kinds": getattr(self, "column_kinds_", None),
+            "kind": "signals" if signal_length(settings.image_shape) else None,
+        }
+        return self._solve(built, chains, settings, classes, given, [], None)
 
-    def fit_predict(self, X: Matrix | Samples, y: ArrayLike) -> np.ndarray:
+    def relabel(self, y: ArrayLike, *, replace: bool = False) -> Self:
+        """Label the fitted samples again with more labels, on the graphs that `fit` built.
+
+        Parameters
+        ----------
+        y : array of shape (samples,)
+            Labels, which may be of new classes. Each overrules its sample's earlier one, and the
+            `unlabeled` mark changes nothing.
+        replace : bool, default False
+            Whether to forget the earlier labels, so that `y` alone counts.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        labels, fitted, before = column_or_1d(y, warn=True), self.clustering_, self._round()
+        if len(labels) != len(before.given):
+            raise InputError(
+                f"The clustering has {len(before.given)} samples but y has {len(labels)}. Give "
+                "every sample an entry, with the `unlabeled` mark where nothing is new."
+            )
+        if not replace:
+            is_kept = (before.given >= 0) & ~is_labelled(labels, self.unlabeled)
+            labels = labels.astype(object)
+            labels[is_kept] = self.classes_[before.given[is_kept]].astype(object)
+        classes, given = encode_labels(labels, self.unlabeled)
+        settings = settings_from(vars(self) | {"encoder": fitted.settings.encoder})
+        refuse_other_graph(fitted.settings, settings)
+        rounds = self.rounds_
+        return self._solve(fitted.built, fitted.chains, settings, classes, given, rounds, before)
+
+    def fit_predict(
+        self, X: Matrix | Samples, y: ArrayLike, graph: Matrix | None = None
+    ) -> np.ndarray:
         """`fit`, and return `transduction_`."""
-        return self.fit(X, y).transduction_
+        return self.fit(X, y, graph).transduction_
 
     def predict(self, X: Matrix | Samples) -> np.ndarray:
         """Label new samples by their neighbours among the fitted ones.
@@ -187,7 +211,7 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         labels : array of shape (new,)
             With the `unlabeled` mark where no label can reach a sample.
         """
-        return self._named(self._extended(X)[0])
+        return self._named(self._extended(X).class_index)
 
     def predict_proba(self, X: Matrix | Samples) -> np.ndarray:
         """Each class's calibrated probability for new samples. The largest is `predict`'s.
@@ -202,7 +226,7 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         probabilities : array of shape (new, classes)
             In the order of `classes_`.
         """
-        return self._extended(X)[1]
+        return self._extended(X).probabilities
 
     def score(
         self, X: Matrix | Samples, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -243,22 +267,43 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         check_count("n", n, least=0)
-        first = self._built.row_of_vertex()
-        graph = Graph(Partition.whole(len(first), self.n_jobs), self._adjacency)
-        return first[suggest(graph, self._labels, self.confidence_[first], n, self._seed)]
+        fitted = self.clustering_
+        return fitted.solution.suggest(fitted.built, n, fitted.settings.seed)
 
     @property
     def affinity_matrix_(self) -> sparse.csr_array:
         """The graph, with its vertices in the order of their first samples."""
-        order = np.argsort(self._built.row_of_vertex())
-        is_in_order = (np.diff(order) == 1).all()
-        return self._adjacency if is_in_order else self._adjacency[order][:, order]
+        built = self.clustering_.built
+        adjacency = self.clustering_.solution.adjacency(built)
+        order = np.argsort(built.row_of_vertex())
+        return adjacency if (np.diff(order) == 1).all() else adjacency[order][:, order]
 
     @property
     def vertex_(self) -> np.ndarray:
-        """Each sample's vertex in `affinity_matrix_`."""
-        first = self._built.row_of_vertex()[self._built.vertex_of_row()]
-        return np.unique(first, return_inverse=True)[1]
+        """Each sample's vertex in `affinity_matrix_`, or -1 for one that a job passed over."""
+        built = self.clustering_.built
+        place = np.argsort(np.argsort(built.row_of_vertex()))
+        return np.append(place, -1)[built.vertex_of_row()]
+
+    def restore(self, clustering: Clustering, classes: np.ndarray, rounds: list[dict]) -> Self:
+        """Take on a solved clustering, such as one from a store."""
+        self.clustering_, self.classes_, self.rounds_ = clustering, classes, rounds
+        solution, chains = clustering.solution, clustering.chains
+        self._usual_rows = None if not chains or chains.medians is None else chains.medians[None]
+        found = solution.for_samples(slice(0, solution.samples.n_owned))
+        self._class_index = found["class_index"]
+        self.transduction_ = self._named(found["class_index"])
+        self.runner_up_ = self._named(found["runner_up"])
+        self.confidence_, self.status_ = found["confidence"], found["status"]
+        self.label_distributions_, self.scores_ = found["probabilities"], found["score"]
+        self.suspicion_, self.suspect_ = found["suspicion"], found["suspect"]
+        self.novelty_, self.choices_ = found["novelty"], solution.choices
+        self.n_iter_, self.residuals_ = solution.convergence.n_iter, solution.convergence.residuals
+        is_open = found["class_index"] >= 0
+        is_open[solution.given.vertex] = False
+        judged = self.confidence_[is_open if is_open.any() else solution.given.vertex]
+        self.expected_error_ = 1 - float(judged.mean(dtype=float))
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -271,22 +316,23 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
             return validate_data(self, check_weights(X), reset=reset, skip_check_array=True)
         return validate_samples(self, X, reset=reset)
 
-    def _record(self, solution: Solution) -> None:
-        found = solution.for_samples(slice(0, solution.samples.n_owned))
-        self.transduction_ = self._named(found["class_index"])
-        self.runner_up_ = self._named(found["runner_up"])
-        self.confidence_, self.status_ = found["confidence"], found["status"]
-        self.label_distributions_, self.scores_ = found["probabilities"], found["score"]
-        self.suspicion_, self.suspect_ = found["suspicion"], found["suspect"]
-        self.novelty_, self.choices_ = found["novelty"], solution.choices
-        self.n_iter_, self.residuals_ = solution.convergence.n_iter, solution.convergence.residuals
-        is_open = found["class_index"] >= 0
-        is_open[solution.given.vertex] = False
-        judged = self.confidence_[is_open if is_open.any() else solution.given.vertex]
-        self.expected_error_ = 1 - float(judged.mean(dtype=float))
-        self._labels, self._adjacency = solution.labels, solution.graph.adjacency
-        if (recall := self.choices_.get("neighbor_recall", 1)) != 1:
-            logger.info("Approximate neighbours, with a recall of %.3f on a sample.", recall)
+    def _solve(
+        self,
+        built: Built,
+        chains: Chains | None,
+        settings: Settings,
+        classes: np.ndarray,
+        given: Labels,
+        rounds: list[dict],
+        before: Round | None,
+    ) -> Self:
+        n_vertices = built.vertex_bounds[-1]
+        with blas_threads_for(max(WIDEST * n_vertices, len(given) ** 2)):
+            vertices = Partition.whole(n_vertices, settings.n_jobs)
+            solution = solve(built, vertices, given, for_classes(settings, classes.tolist()))
+        self.restore(Clustering(built, chains, solution, settings), classes, rounds)
+        record = record_of(self._round(), before, self.expected_error_, int(self.suspect_.sum()))
+        self.rounds_ = [*rounds, record]
         if not solution.convergence.converged:
             warnings.warn(
                 f"The {self.model} model stopped after {self.n_iter_} steps with residuals "
@@ -294,13 +340,19 @@ class FrameletClustering(Settings, ClassifierMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        return self
 
-    def _extended(self, X: Matrix | Samples) -> tuple[np.ndarray, np.ndarray]:
+    def _round(self) -> Round:
+        labels, given = self.clustering_.solution.given, np.full(len(self._class_index), -1)
+        given[labels.vertex] = labels.class_index
+        return Round(list(map(str, self.classes_.tolist())), given, self._class_index)
+
+    def _extended(self, X: Matrix | Samples) -> Extended:
         check_is_fitted(self)
         X = self._checked(X, reset=False)
-        if self.affinity == "precomputed":
-            return self._extension.of_links(X, np.zeros(0), self.n_jobs)
-        return self._extension.of_samples(X, self.n_jobs)
+        if self.clustering_.chains is None:
+            return self.clustering_.of_links(X, np.zeros(0), self.n_jobs)
+        return self.clustering_.of_samples(X, self.n_jobs)
 
     def _named(self, class_index: np.ndarray) -> np.ndarray:
         """The user's own labels, with the `unlabeled` mark for -1."""

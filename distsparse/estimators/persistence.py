@@ -1,27 +1,37 @@
-"""Saving and loading a fitted classifier. No pickle is written or read."""
+"""Saving and loading a fitted classifier or clustering. No pickle is written or read."""
 
+import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 import distsparse
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
+from distsparse.estimators.clustering import FrameletClustering
 from distsparse.estimators.methods import METHODS
 from distsparse.kernels.threads import map_in_threads
 from distsparse.settings import validated
-from distsparse.stores.groups import new_store, refuse_missing_chunks
+from distsparse.stores.clusterings import ClusteringStore, write_chains, write_solution
+from distsparse.stores.groups import new_store, refuse_missing_chunks, store_kind
 from distsparse.stores.locations import Location
 from distsparse.stores.model import ModelStore, write_atoms
 
 
-def save_model(estimator: ResidualClassifier, path: Location, *, overwrite: bool = False) -> None:
-    """Store a fitted classifier, for `load_model` or `classify`.
+def save_model(
+    estimator: ResidualClassifier | FrameletClustering, path: Location, *, overwrite: bool = False
+) -> None:
+    """Store a fitted classifier or clustering, for `load_model` or `classify`.
+
+    The store holds the samples, or points from which much of them can be recovered.
 
     Parameters
     ----------
-    estimator : SparseRepresentationClassifier or ConstrainedSubspaceClassifier
+    estimator : SparseRepresentationClassifier, ConstrainedSubspaceClassifier or FrameletClustering
     path : path or URL
         Where to write the zarr store.
     overwrite : bool, default False
@@ -35,23 +45,27 @@ def save_model(estimator: ResidualClassifier, path: Location, *, overwrite: bool
     ['high', 'low']
     """
     with new_store(path, "model", overwrite=overwrite) as group:
+        if isinstance(estimator, FrameletClustering):
+            _write_clustering(estimator, group)
+            return
         write_model(estimator, store := ModelStore(group))
         if (atoms := estimator.atoms_) and atoms.held_bytes <= atoms.memory:
             write = partial(write_atoms, atoms.shifted, store.create_dictionary(atoms.shifted))
             map_in_threads(write, atoms.shifted.block_rows(), estimator.n_jobs)
 
 
-def load_model(path: Location) -> ResidualClassifier:
+def load_model(path: Location) -> Any:
     """Open a model that `save_model` or `distsparse fit` stored, in this or an earlier release.
 
     Parameters
     ----------
     path : path or URL
+        A model store, or the cube that `cluster` made.
 
     Returns
     -------
-    SparseRepresentationClassifier or ConstrainedSubspaceClassifier
-        The fitted classifier.
+    SparseRepresentationClassifier, ConstrainedSubspaceClassifier or FrameletClustering
+        The fitted estimator.
 
     Examples
     --------
@@ -60,6 +74,8 @@ def load_model(path: Location) -> ResidualClassifier:
     >>> load_model("model.zarr").predict([[2]]).tolist()
     ['low']
     """
+    if store_kind(path) == "clustering" or ClusteringStore.is_in(path):
+        return _read_clustering(ClusteringStore.open(path))
     store = ModelStore.open(path)
     refuse_missing_chunks(store.group, path)
     estimator = read_model(store)
@@ -72,7 +88,7 @@ def load_model(path: Location) -> ResidualClassifier:
 def write_model(estimator: ResidualClassifier, store: ModelStore) -> None:
     if not isinstance(estimator, ResidualClassifier):
         raise InputError(
-            f"A model store holds a classifier of ours, not a {type(estimator).__name__}."
+            f"A model store holds an estimator of ours, not a {type(estimator).__name__}."
         )
     check_is_fitted(estimator)
     training, parameters = estimator.training_, estimator.get_params()
@@ -102,3 +118,33 @@ def read_model(store: ModelStore, **changes: object) -> ResidualClassifier:
     if kinds := estimator.training_.extras.get("column_kinds"):
         estimator.column_kinds_ = list(kinds)
     return estimator
+
+
+def _write_clustering(estimator: FrameletClustering, group: Any) -> None:
+    check_is_fitted(estimator)
+    fitted, location = estimator.clustering_, group.store.location
+    if not isinstance(fitted.settings.family, str):
+        raise InputError("A store cannot hold masks, which are functions. Give a family by name.")
+    mark = fitted.settings.unlabeled
+    settings = replace(fitted.settings, unlabeled=None if pd.isna(mark) else mark, n_jobs=None)
+    group.attrs["rounds"] = estimator.rounds_
+    write_chains(location, fitted.chains, estimator.layout_)
+    write_solution(location, fitted.built, fitted.solution, settings, estimator.classes_)
+
+
+def _read_clustering(store: ClusteringStore) -> FrameletClustering:
+    store.refuse_missing_chunks()
+    fitted = store.clustering()
+    # Read now, while the store is sure to hold this clustering.
+    shelf = {
+        name: fitted.built.shelf[name] for name in map("{}.0".format, fitted.built.array_names)
+    }
+    fitted = replace(fitted, built=replace(fitted.built, shelf=shelf))
+    estimator = FrameletClustering(**vars(fitted.settings))
+    estimator.layout_ = layout = store.layout or {"shape": fitted.built.sample_bounds[1:]}
+    estimator.n_features_in_ = math.prod(layout["shape"])
+    if names := layout.get("feature_names"):
+        estimator.feature_names_in_ = np.array(names, object)
+    if kinds := layout.get("column_kinds"):
+        estimator.column_kinds_ = list(kinds)
+    return estimator.restore(fitted, store.classes, store.rounds)

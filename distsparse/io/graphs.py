@@ -120,8 +120,8 @@ def open_vertices(
 ) -> tuple[xr.Dataset, GivenGraph]:
     """A graph's vertices as samples with no features, labelled by `labels`, and the graph."""
     place = locations.absolute(source)
-    request = Request(place, options, "cluster", label_file=formats.read_label_file(options))
-    if request.label_file is None:
+    request = Request(place, options, "cluster").with_files(formats.read_label_files(options))
+    if not options.labels:
         raise InputError(f"{place} is a graph. Give its vertices' labels with `labels`.")
     edges, names = edge_lists.all_edges(place), None
     if edges.n_vertices is None:

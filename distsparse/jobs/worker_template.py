@@ -8,8 +8,8 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command that s
 gc.disable()
 for module in (
     "dask.array",
-    "distsparse.jobs.classify.job",
-    "distsparse.jobs.cluster.job",
+    "distsparse.jobs.classify.launch",
+    "distsparse.jobs.cluster.launch",
     "distsparse.jobs.dask.teams",
 ):
     importlib.import_module(module)

@@ -9,11 +9,10 @@ from distsparse.deciding.calibration import slope_for
 from distsparse.deciding.judging import Record
 from distsparse.deciding.pool import Pool
 from distsparse.deciding.votes import with_votes
-from distsparse.graph.components import find_components
 from distsparse.graph.laplacian import Graph
-from distsparse.labelling.build import Choices
+from distsparse.labelling.built import Choices
 from distsparse.labelling.decisions import choose_mobility, find_centres, offsets_for, sharpen
-from distsparse.labelling.reach import Reach, find_reach
+from distsparse.labelling.reach import Reach, find_reach, labels_within_reach
 from distsparse.labelling.settings import Settings, is_default
 from distsparse.labelling.verdicts import Points, Verdicts, audit_labels, judge_graph
 from distsparse.samples.labels import Labels
@@ -65,7 +64,7 @@ def decide(
     if there are `points`.
     """
     partition, labelled = graph.partition, pooled.vertex
-    n_within_reach = _labels_within_reach(graph, labels)
+    n_within_reach = labels_within_reach(partition, graph.adjacency, labels)
     mass = np.where(n_within_reach > 0, copies, 0.0)
     shares = np.asarray(settings.class_sizes or labels.counts / len(labels))
     verdicts, choices = Verdicts.trusting(labels), Choices()
@@ -111,12 +110,6 @@ def decide(
     probabilities[assigned < 0] = 1 / labels.n_classes
     answers = Answers(assigned, probabilities, verdicts, evidence, reach, pool, choices)
     return _with_labels(answers, graph, labels, copies, settings)
-
-
-def _labels_within_reach(graph: Graph, labels: Labels) -> np.ndarray:
-    n_components, component = find_components(graph.partition, graph.adjacency)
-    homes = graph.partition.fetch(component, labels.vertex)
-    return np.bincount(homes, minlength=n_components)[component]
 
 
 def _evidence_of_paper(

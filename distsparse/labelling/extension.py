@@ -2,68 +2,115 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from distsparse.features.chain import Chain, transform_together
+from distsparse.features.chain import transform_together
+from distsparse.features.steps.strangeness import familiarity
 from distsparse.graph.weights import neighbor_count, reconstruction_weights
-from distsparse.labelling.answers import Answers
-from distsparse.labelling.build import Built
+from distsparse.labelling.built import Built, Chains
+from distsparse.labelling.quadratic.model import view_weights
 from distsparse.labelling.settings import Settings
+from distsparse.labelling.solve import Solution
+from distsparse.labelling.weighing import best_with_points
+from distsparse.neighbors.cells import ApproximateIndex, searchable
 from distsparse.neighbors.index import NeighborIndex
 from distsparse.samples.types import Samples
 
+_RECALL = 0.95
+
+
+class Extended(NamedTuple):
+    """Each new sample's class, or -1 if no label reaches it, and its `links` to the vertices."""
+
+    class_index: np.ndarray
+    probabilities: np.ndarray
+    unfamiliar: np.ndarray
+    links: sparse.csr_array
+
 
 @dataclass(frozen=True)
-class Extension:
-    """A whole graph, the `chains` that built it, its views' `weights`, and its `answers`.
+class Clustering:
+    """A whole graph, the `chains` that built it unless it was given, and its `solution`.
 
     A new sample takes the graph's evidence from its neighbours, and is decided by the same pool.
+    It has no edge in a given graph, so its neighbours are those in the plain views.
     """
 
     built: Built
-    chains: list[Chain]
-    weights: np.ndarray
-    answers: Answers
+    chains: Chains | None
+    solution: Solution
     settings: Settings
 
-    def of_samples(self, rows: Samples, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Each new row's class, or -1 if no label reaches it, and its probabilities."""
-        n_rows, n_vertices = rows.shape[0], self.built.vertex_bounds[-1]
-        k = neighbor_count(self.settings.affinity, self.settings.n_neighbors, n_vertices)
-        companions = len(self.weights) if self.built.has_columns else int(self.weights.argmax())
-        needed = sorted({*self._indexes, companions})
-        found = transform_together([self.chains[view] for view in needed], rows, n_jobs)
-        points = dict(zip(needed, found, strict=True))
-        links, same = sparse.csr_array((n_rows, n_vertices), dtype=np.float32), np.full(n_rows, -1)
-        for view, index in self._indexes.items():
-            ids, squared = index.nearest(points[view], k, n_jobs)
-            shares = reconstruction_weights(points[view], index.points, ids.astype("i4"), n_jobs)
-            entries = (shares.ravel(), ids.ravel(), np.arange(n_rows + 1) * k)
-            links += self.weights[view] * sparse.csr_array(entries, links.shape)
-            same = np.where(squared[:, 0] <= 1e-8 * squared[:, -1], ids[:, 0], same)
-        class_index, probabilities = self.of_links(links, points[companions], n_jobs)
-        # A sample that the graph already has gets that vertex's answer.
-        class_index[same >= 0] = self.answers.probabilities[same[same >= 0]].argmax(axis=1)
-        probabilities[same >= 0] = self.answers.probabilities[same[same >= 0]]
-        return class_index, probabilities / probabilities.sum(axis=1, keepdims=True)
+    def prepared(self) -> Self:
+        """Index the points now, which the first new sample would do otherwise."""
+        _ = self._indexes
+        return self
 
-    def of_links(
-        self, links: sparse.csr_array, points: np.ndarray, n_jobs: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def of_samples(self, rows: Samples, n_jobs: int | None) -> Extended:
+        assert self.chains is not None
+        built, answers = self.built, self.solution.answers
+        best = best_with_points(built, self.solution.surprises)
+        is_filtered = best >= built.n_plain
+        seen = self.chains.for_points[-1 if built.shows_columns(best) else best % built.n_plain]
+        chains = [self.chains.strangeness, seen, *(self.chains.views[at] for at in self._indexes)]
+        strangeness, seen_points, *points = transform_together(chains, rows, n_jobs)
+        links, same = self._links(points, n_jobs)
+        if is_filtered:
+            seen_points = links @ built.points(best)
+        class_index, probabilities, _, links = self.of_links(links, seen_points, n_jobs)
+        kept = familiarity(np.where(same >= 0, 0, strangeness[:, 0]))[:, None]
+        probabilities = kept * probabilities + (1 - kept) / probabilities.shape[1]
+        # A sample that the graph already has gets that vertex's answer.
+        class_index[same >= 0] = answers.probabilities[same[same >= 0]].argmax(axis=1)
+        probabilities[same >= 0] = answers.probabilities[same[same >= 0]]
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return Extended(class_index, probabilities, kept[:, 0] < 0.5, links)
+
+    def of_links(self, links: sparse.csr_array, points: np.ndarray, n_jobs: int | None) -> Extended:
         """The same from (rows, vertices) edges, and the rows' `points` if there are companions."""
-        answers, is_decided = self.answers, self.answers.class_index >= 0
-        links = links * is_decided.astype(float)
-        totals = links.sum(axis=1)
-        links = sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ links
+        answers = self.solution.answers
+        links = links * (answers.class_index >= 0).astype(np.float32)
+        totals = links.sum(axis=1, dtype=float)
+        links = (sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ links).astype(np.float32)
         trust = answers.reach.trust(links @ answers.reach.chance)
-        logits = answers.pool.logits(links @ answers.evidence, points.__getitem__, trust, n_jobs)
+        evidence = (links @ answers.evidence).astype(np.float64)
+        logits = answers.pool.logits(evidence, points.__getitem__, trust, n_jobs)
         logits[totals == 0] = 0
-        return np.where(totals > 0, logits.argmax(axis=1), -1), softmax(logits, axis=1)
+        class_index = np.where(totals > 0, logits.argmax(axis=1), -1)
+        return Extended(class_index, softmax(logits, axis=1), np.zeros(len(logits), bool), links)
+
+    def _links(
+        self, points: list[np.ndarray], n_jobs: int | None
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """The edges of new `points` in each view that counts, and the vertex each equals, or -1."""
+        n_rows, k = len(points[0]), self._n_neighbors
+        links = sparse.csr_array((n_rows, self.built.vertex_bounds[-1]), dtype=np.float32)
+        same = np.full(n_rows, -1)
+        for (view, index), own in zip(self._indexes.items(), points, strict=True):
+            ids, squared = index.nearest(own, k, n_jobs)
+            shares = reconstruction_weights(own, index.points, ids.astype("i4"), n_jobs)
+            entries = (shares.ravel(), ids.ravel(), np.arange(n_rows + 1) * k)
+            links += float(self._weights[view]) * sparse.csr_array(entries, links.shape)
+            same = np.where(squared[:, 0] <= 1e-8 * squared[:, -1], ids[:, 0], same)
+        return links, same
+
+    @property
+    def _n_neighbors(self) -> int:
+        settings = self.settings
+        return neighbor_count(settings.affinity, settings.n_neighbors, self.built.vertex_bounds[-1])
 
     @cached_property
-    def _indexes(self) -> dict[int, NeighborIndex]:
-        used = np.flatnonzero(self.weights).tolist()
-        return {view: NeighborIndex(self.built.points(view)) for view in used}
+    def _weights(self) -> np.ndarray:
+        return view_weights(self.solution.surprises[: self.built.n_plain].tolist())
+
+    @cached_property
+    def _indexes(self) -> dict[int, NeighborIndex | ApproximateIndex]:
+        used = np.flatnonzero(self._weights).tolist()
+        k, seed, n_jobs = self._n_neighbors, self.settings.seed, self.solution.vertices.n_jobs
+        return {
+            view: searchable(self.built.points(view), k, _RECALL, seed, n_jobs) for view in used
+        }

@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from distsparse.graph.components import find_components
 from distsparse.graph.laplacian import Graph
 from distsparse.graph.products import LANES
+from distsparse.samples.labels import Labels
+from distsparse.samples.partition import Partition
 
 _DISCOUNT, _STEPS = 0.97, 60
 _LOW_QUANTILE = 0.05
@@ -50,3 +54,12 @@ def find_reach(graph: Graph, labelled: np.ndarray, holds_out: bool) -> Reach:
         vouched = float(np.quantile(held_out, _LOW_QUANTILE))
     mean = partition.reduce(chance.sum(dtype=float)) / partition.n_vertices
     return Reach(chance, float(mean), vouched)
+
+
+def labels_within_reach(
+    partition: Partition, adjacency: sparse.csr_array, labels: Labels
+) -> np.ndarray:
+    """The number of labels in each own vertex's component."""
+    n_components, component = find_components(partition, adjacency)
+    homes = partition.fetch(component, labels.vertex)
+    return np.bincount(homes, minlength=n_components)[component]

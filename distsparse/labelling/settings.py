@@ -10,6 +10,7 @@ from distsparse.errors import InputError
 from distsparse.features.encoding import Encoder
 from distsparse.features.pretrained.sources import pinned
 from distsparse.features.reductions import Method
+from distsparse.features.shapes import ImageShape, signal_length
 from distsparse.graph.framelets import masks_of
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
 from distsparse.settings import Count, Range, Seed, validated
@@ -31,6 +32,7 @@ class Settings:
     _: KW_ONLY
     companions: Literal["auto"] | None = "auto"
     encoder: Encoder = "auto"
+    image_shape: ImageShape = None
     n_neighbors: Count | None = None
     reduction: Method | None = None
     n_components: Count | None = None
@@ -56,6 +58,8 @@ def settings_from(values: Mapping[str, object]) -> Settings:
         values = {**values, "class_sizes": dict(sizes.items())}
     settings = validated(Settings, values)
     masks_of(settings.family)
+    if isinstance(settings.image_shape, int):
+        settings.image_shape = (settings.image_shape,)
     if settings.affinity == "precomputed" and (settings.reduction or settings.n_components):
         raise InputError("A given graph has no features to reduce. Leave out the reduction.")
     if settings.encoder not in (None, "auto"):
@@ -77,8 +81,9 @@ def has_companions(settings: Settings) -> bool:
 
 
 def wanted_encoder(settings: Settings) -> Encoder:
-    """The paper's models and graph take an encoder only by name."""
+    """The paper's models and graph take an encoder only by name, and so do signals."""
     is_own = is_default(settings) and settings.affinity == "auto"
+    is_own &= not signal_length(settings.image_shape)
     return settings.encoder if is_own or settings.encoder != "auto" else None
 
 

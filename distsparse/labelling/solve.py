@@ -1,10 +1,8 @@
 """From a built graph, and some labels, to an answer for every sample."""
 
 import logging
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
-from operator import add
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -13,15 +11,16 @@ from distsparse.deciding.pool import confidence_in, runners_up
 from distsparse.errors import InputError
 from distsparse.graph.laplacian import Graph
 from distsparse.labelling.answers import Answers, Scores, decide
-from distsparse.labelling.build import Built, Choices
+from distsparse.labelling.built import Built, Choices
 from distsparse.labelling.framelet_models import fit_framelet_model
 from distsparse.labelling.progress import UNWATCHED, Convergence, Watcher
-from distsparse.labelling.quadratic.model import QuadraticFit, fit_quadratic, view_weights
+from distsparse.labelling.quadratic.model import view_weights
 from distsparse.labelling.settings import Settings, has_companions
+from distsparse.labelling.suggestions import suggest
 from distsparse.labelling.verdicts import Points
+from distsparse.labelling.weighing import best_with_points, weigh_views, weighed_adjacency
 from distsparse.samples.labels import Labels, per_class
 from distsparse.samples.partition import Partition
-from distsparse.samples.types import Block
 from distsparse.status import Status
 
 logger = logging.getLogger(__name__)
@@ -32,17 +31,17 @@ class Solution:
     """The `answers` for a partition's vertices, and the way back to the `samples`.
 
     `labels` has one for each labelled vertex. `given` are the labels of the valid samples, by row,
-    and the answers' verdicts are in their order.
+    and the answers' verdicts are in their order. The views' `surprises` give their weights.
     """
 
     answers: Answers
     scores: np.ndarray
-    graph: Graph
+    vertices: Partition
     labels: Labels
     given: Labels
     samples: Partition
     vertex_of_row: np.ndarray
-    view_weights: np.ndarray
+    surprises: np.ndarray
     choices: Choices
     convergence: Convergence
 
@@ -53,7 +52,7 @@ class Solution:
 
         def of_rows(per_vertex: np.ndarray, if_invalid: float = np.nan) -> np.ndarray:
             values = np.full((len(vertex), *per_vertex.shape[1:]), if_invalid, per_vertex.dtype)
-            values[valid] = self.graph.partition.fetch(per_vertex, vertex[valid])
+            values[valid] = self.vertices.fetch(per_vertex, vertex[valid])
             return values
 
         class_index = of_rows(self.answers.class_index, -1)
@@ -84,6 +83,18 @@ class Solution:
         """That of the own vertices."""
         return confidence_in(self.answers.probabilities, self.answers.class_index)
 
+    def adjacency(self, built: Built) -> sparse.csr_array:
+        """The own rows of the graph in which the labels have weighed the views."""
+        return weighed_adjacency(built, self.vertices, self.labels, self.surprises)
+
+    def suggest(self, built: Built, n: int, seed: int) -> np.ndarray:
+        """The rows of up to `n` unlabelled samples, the most worth labelling first."""
+        if n == 0:
+            return np.zeros(0, np.int64)
+        graph = Graph(self.vertices, self.adjacency(built))
+        picks = suggest(graph, self.labels, self.confidence, n, seed)
+        return self.vertices.fetch(built.row_of_vertex(self.vertices.rank), picks)
+
 
 def solve(
     built: Built,
@@ -110,22 +121,26 @@ def solve(
     if settings.affinity == "auto":  # Only there do equal samples share a vertex.
         labels, position = every.pooled()
     copies = np.bincount(vertices.route(vertex_of_row[vertex_of_row >= 0])[0] - vertices.start)
-    loaders = [partial(built.adjacency, view, vertices.rank) for view in range(len(built.views))]
-    graph, weights, fit = _weigh_views(vertices, loaders, labels, settings, watcher)
-    choices = built.choices | {"views": dict(zip(built.views, weights.tolist(), strict=True))}
+    graph, surprises, fit = weigh_views(built, vertices, labels, settings, watcher)
+    weights = view_weights(surprises.tolist()).tolist()
+    choices = built.choices | {"views": dict(zip(built.views, weights, strict=True))}
 
     quadratic = papers = None
     if fit:
         held_out = None if fit.held_out is None else per_class(fit.held_out)
         quadratic = scores = Scores(per_class(fit.solution), held_out)
         choices |= {"solver": fit.solver, "shift": fit.shift, "tolerance": fit.tolerance}
+        choices["solved_vertices"] = fit.n_solved
         convergence = fit.convergence
     if settings.model != "quadratic":
         solved = fit_framelet_model(graph, labels, settings, watcher.within(settings.model))
         papers = scores = Scores(per_class(solved.solution))
         convergence, choices["nu"] = solved.convergence, solved.nu
-    points = cache(partial(built.companions_points, int(weights.argmax()), vertices.rank))
-    voting = Points(points, built.has_columns) if has_companions(settings) else None
+    voting = None
+    if has_companions(settings):
+        best = best_with_points(built, surprises)
+        points = cache(partial(built.companions_points, best, vertices.rank))
+        voting = Points(points, built.shows_columns(best))
     answers = decide(graph, every, labels, position, quadratic, papers, copies, voting, settings)
     choices |= answers.choices
     for name, value in choices.items() if vertices.rank == 0 else ():
@@ -133,50 +148,12 @@ def solve(
     return Solution(
         answers=answers,
         scores=scores.solution,
-        graph=graph,
+        vertices=vertices,
         labels=labels,
         given=given,
         samples=samples,
         vertex_of_row=vertex_of_row,
-        view_weights=weights,
+        surprises=surprises,
         choices=choices,
         convergence=convergence,
     )
-
-
-def _weigh_views(
-    partition: Partition,
-    adjacencies: Sequence[Callable[[], sparse.csr_array]],
-    labels: Labels,
-    settings: Settings,
-    watcher: Watcher,
-) -> tuple[Graph, np.ndarray, QuadraticFit | None]:
-    """The weighted sum of the graphs, the weights, and the quadratic fit if anything needs it."""
-    # The stopping rule belongs to the model that decides, not to the audit before it.
-    decides = settings.model == "quadratic"
-    quadratic = settings if decides else replace(settings, tol=None, max_iter=None)
-    if len(adjacencies) == 1:
-        graph = Graph(partition, adjacencies[0]())
-        if settings.trust_labels and not decides:
-            return graph, np.ones(1), None
-        return graph, np.ones(1), fit_quadratic(graph, labels, quadratic, watcher.within("view 0"))
-
-    def fit_view(view: int) -> QuadraticFit:
-        graph = Graph(partition, adjacencies[view]())
-        return fit_quadratic(graph, labels, quadratic, watcher.within(f"view {view}"), True)
-
-    fits = [fit_view(view) for view in range(len(adjacencies))]
-    weights = view_weights([fit.surprise for fit in fits])
-
-    def mixed(term: Callable[[int], Block]) -> Block:
-        return reduce(
-            add, (each * term(view) for view, each in enumerate(weights.tolist()) if each)
-        )
-
-    mixture = replace(
-        fits[weights.argmax()],
-        solution=mixed(lambda view: fits[view].solution),
-        held_out=None if fits[0].held_out is None else mixed(lambda view: fits[view].held_out),
-        convergence=Convergence.worst([fit.convergence for fit in fits]),
-    )
-    return Graph(partition, mixed(lambda view: adjacencies[view]())), weights, mixture

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -119,6 +120,10 @@ class Cube:
         """The user's labels for these positions in `classes`, and the mark for -1."""
         return np.append(self.classes, self.fills["label"])[np.asarray(class_index)]
 
+    def class_index(self, name: str) -> NDArray[Any]:
+        """The positions in `classes` of the labels in a variable, and -1 for the mark."""
+        return pd.Index(self.classes).get_indexer(self.read(name).ravel())
+
     def regions(self) -> Iterator[Region]:
         """The region of every chunk, in order."""
         along = [spans(size, self.chunks[name]) for name, size in self.sizes.items()]
@@ -134,7 +139,7 @@ class Cube:
         return bool(np.all(self.read("status", region) != Status.NOT_COMPUTED))
 
     def read(self, name: str, region: Region | None = None) -> NDArray[Any]:
-        array = self._open()[name]
+        array = self._open("r")[name]
         values = _plain(array[tuple(self._selection(array, region or {}))])
         return values.reshape(-1, *values.shape[2:]) if self._is_map(array) else values
 
@@ -179,6 +184,12 @@ class Cube:
     def _is_map(self, array: Any) -> bool:
         return bool(self._width) and _dimensions(array)[:2] == AXES
 
+    def check(self) -> None:
+        """Raise unless the store still is this cube. Call it before writing anything beside it."""
+        if self.guard:
+            self.guard()
+        self._open()
+
     def trim_codes(self) -> None:
         """Cut the padded codes down to the length of the longest."""
         group, n_entries = self._open(), 0
@@ -195,13 +206,13 @@ class Cube:
         for name in ("code_atom", "code_coefficient"):
             group[name].resize((*group[name].shape[:-1], n_entries))
 
-    def _open(self) -> Any:
+    def _open(self, mode: Literal["r", "r+"] = "r+") -> Any:
         # A task can outlive its job. It must not write into the job that replaced it.
         replaced = JobError(f"{self.location} has been replaced by another job.")
         if locations.is_local(self.location) and not Path(self.location).is_dir():
             raise replaced  # zarr would make the folder again.
         try:
-            group = zarr.open_group(chunk_store(self.location), mode="r+")
+            group = zarr.open_group(chunk_store(self.location), mode=mode)
         except FileNotFoundError:
             raise replaced from None
         if group.attrs.get("result_id") != self._result_id:
@@ -219,12 +230,14 @@ def create_cube(
     chunks: Mapping[str, int] | None = None,
     id_dtype: DTypeLike = "int64",
     optional: Collection[str] = (),
+    without: Collection[str] = (),
     true_labels: ArrayLike | None = None,
     grid: Grid | None = None,
 ) -> Cube:
     """Lay out an empty cube at `location`, in place of whatever arrays are there.
 
     A dimension has `coordinates` or an entry in `sizes`, and is one chunk unless `chunks` names it.
+    It has the `optional` variables that are named, and is `without` those that do not apply.
     `true_labels` has the type and the least value of `true_label`, where the classes do not.
     With a `grid`, the samples are its pixels.
     """
@@ -256,7 +269,7 @@ def create_cube(
     if "sample" in lengths:
         add("sample", _SAMPLE, *_coding(np.empty(0, id_dtype)))
     for name, variable in VARIABLES[kind].items():
-        if variable.optional and name not in optional:
+        if name in without or (variable.optional and name not in optional):
             continue
         notes: dict[str, Any] = {"description": variable.description}
         dtype, fill = variable.dtype, variable.fill
@@ -308,7 +321,8 @@ def open_cube(location: Location, *, allow_incomplete: bool = False) -> xr.Datas
 
 def input_locations(cube: xr.Dataset) -> list[str]:
     """The cube's own location and those of its job's inputs, as far as they are known."""
-    named = (cube.encoding.get("source"), *cube.attrs.get("inputs", {}).values())
+    inputs = (each.get("inputs", {}) for each in (cube.attrs, cube.attrs.get("origin", {})))
+    named = (cube.encoding.get("source"), *(place for each in inputs for place in each.values()))
     return list(filter(None, named))
 
 

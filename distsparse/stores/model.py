@@ -10,6 +10,7 @@ from scipy import sparse
 
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
 from distsparse.coding.training import Training
+from distsparse.errors import InputError
 from distsparse.features.catalogue import is_numeric
 from distsparse.samples.blocks import read_flat, row_slices, width_of
 from distsparse.samples.cells import are_numbers, to_text
@@ -17,7 +18,7 @@ from distsparse.samples.rows import IN_MEMORY_BYTES
 from distsparse.samples.types import Samples
 from distsparse.stores.chains import EVERY_CHUNK, Variables, pack, read_array, unpack, write_array
 from distsparse.stores.groups import open_store
-from distsparse.stores.locations import Location
+from distsparse.stores.locations import Location, public
 
 _VARIABLES: Variables = {
     ("linear", "mean"): ("mean", ["value"]),
@@ -40,7 +41,10 @@ class ModelStore:
 
     @classmethod
     def open(cls, location: Location) -> Self:
-        return cls(open_store(location, "model"))
+        group = open_store(location, "model")
+        if "model" not in group.attrs:
+            raise InputError(f"{public(location)} holds a clustering; a classifier is needed.")
+        return cls(group)
 
     def write(
         self,

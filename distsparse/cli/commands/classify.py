@@ -27,7 +27,7 @@ def classify(
     Parameters
     ----------
     train
-        Labelled data, or a model that `fit` saved.
+        Labelled data, a model that `fit` saved, or a result of `cluster`.
     queries
         The data to classify. If it has labels, the accuracy is printed.
     output
@@ -38,10 +38,10 @@ def classify(
         Accept queries that seem to be in other units than the training data.
     """
     from distsparse.cli.running import print_summary, run_command
-    from distsparse.jobs.classify.job import ClassifyJob
+    from distsparse.jobs.classify.launch import classify_job
     from distsparse.jobs.runtime.job import locate
 
-    job = ClassifyJob(
+    job = classify_job(
         train=locate(train),
         queries=locate(queries),
         output=output,

@@ -16,18 +16,19 @@ _KEYWORDS = {flag: keyword for keyword, flag in FLAG_NAMES.items()}
 @Parameter(name="*", group=Group("Model"))
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
-    """The model and its graph. What is left out is chosen from the data.
+    """The model and its graph. What is left out is chosen from the data, or stays as it was.
 
     Parameters
     ----------
     model
-        quadratic, or one of the paper's three models.
+        quadratic, which is the default, or one of the paper's three models.
     class_sizes
         Sizes or proportions of the classes, if they are known, as in cat=300,dog=700.
     trust_labels
         Hold the given labels fixed and do not audit them, which is faster.
     affinity
-        auto weighs several views of the features by the labels; gaussian is the paper's graph.
+        auto, the default, weighs several views of the features by the labels; gaussian is the
+        paper's graph.
     companions
         Whether simple models may vote beside the graph, by their held-out record.
     encoder
@@ -39,7 +40,7 @@ class ModelOptions:
     components
         The number of features to reduce them to.
     family
-        The framelets of the paper's models.
+        The framelets of the paper's models; haar by default.
     levels
         The number of their scales.
     terms
@@ -56,16 +57,16 @@ class ModelOptions:
         The seed of samples and folds.
     """
 
-    model: Literal["quadratic", "exact", "robust", "least-squares"] = "quadratic"
+    model: Literal["quadratic", "exact", "robust", "least-squares"] | None = None
     class_sizes: str | None = None
-    trust_labels: bool = False
-    affinity: Literal["auto", "gaussian"] = "auto"
-    companions: Literal["auto", "none"] = "auto"
+    trust_labels: bool | None = None
+    affinity: Literal["auto", "gaussian"] | None = None
+    companions: Literal["auto", "none"] | None = None
     encoder: str | None = None
     neighbors: Count = None
     reduction: Literal["pca", "mds", "eigenmaps", "rs"] | None = None
     components: Count = None
-    family: Literal["haar", "linear"] = "haar"
+    family: Literal["haar", "linear"] | None = None
     levels: Count = None
     terms: Count = None
     nu: float | None = None
@@ -93,6 +94,7 @@ def cluster(
     graph: str | None = None,
     partitions: Count = None,
     suggest: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    answers_only: Annotated[bool, Parameter(negative=())] = False,
     modelling: ModelOptions = _DEFAULT_MODEL,
     reading: ReadOptions = DEFAULT_OPTIONS,
     running: RunOptions = DEFAULT_RUN,
@@ -102,25 +104,29 @@ def cluster(
     Parameters
     ----------
     data
-        Samples of which some have labels, or a graph whose labels are given by --labels.
+        Samples of which some have labels, or a graph whose labels are given by --labels. Or an
+        earlier result, for its next round with further --labels.
     more
         Further inputs, with or without labels, to take as one set with the first.
     output
         Where to write the result: a zarr store, at a path or URL.
     graph
-        The samples' graph, in place of one built from their features: a matrix, an edge list, a
-        folder of edge lists, or an AnnData with neighbours.
+        Links between the samples: a matrix, an edge list, a folder of edge lists, or an AnnData
+        with neighbours. It is used beside the features or, with --features none, alone.
     partitions
         The number of parts to cut the graph into. By default it follows size and memory.
     suggest
         Name this many samples that are most worth labelling next.
+    answers_only
+        Leave out the samples' points and graphs, which reveal much of the data. Later rounds,
+        review and classify need them.
     """
     from distsparse.cli.running import print_summary, run_command
-    from distsparse.jobs.cluster.job import ClusterJob
+    from distsparse.jobs.cluster.launch import cluster_job
     from distsparse.jobs.runtime.job import locate
     from distsparse.stores.groups import open_store
 
-    job = ClusterJob(
+    job = cluster_job(
         data=[locate(each) for each in (data, *more)],
         graph=graph and locate(graph),
         output=output,
@@ -128,15 +134,36 @@ def cluster(
         settings=modelling.settings(),
         partitions=partitions,
         suggest=suggest,
+        answers_only=answers_only,
     )
     if not run_command(job, running):
         return
     print_summary(job.output)
     attributes: dict[str, Any] = dict(open_store(job.output).attrs)
-    if not modelling.trust_labels:
+    if not job.settings["trust_labels"]:
         print(f"Suspect labels: {attributes['summary']['suspects']:,}")
+    if len(rounds := attributes.get("rounds", ())) > 1:
+        _print_rounds(rounds)
     if suggest:
         print(f"Label next: {', '.join(map(str, attributes['suggestions'])) or 'nothing is left'}")
+
+
+def _print_rounds(rounds: list[dict[str, Any]]) -> None:
+    from distsparse.io.names import counted, listed
+
+    last = rounds[-1]
+    print(
+        f"Since the last round: {counted(last['added'], 'label')} added, {last['corrected']:,} "
+        f"corrected, and {counted(last['changed'], 'answer')} changed"
+    )
+    if last["new_classes"]:
+        print(f"New classes: {listed(last['new_classes'])}")
+    print("Round  Labels  Classes  Expected error  Answers changed")
+    for number, each in enumerate(rounds, 1):
+        error = "" if each["expected_error"] is None else f"{each['expected_error']:.1%}"
+        changed = f"{each['changed']:,}" if "changed" in each else ""
+        line = f"{number:5}  {each['labels']:6,}  {each['classes']:7,}  {error:>14}  {changed:>15}"
+        print(line.rstrip())
 
 
 def _sizes(text: str) -> dict[str, float] | list[float]:

@@ -1,22 +1,30 @@
 """Blocks of queries: how large to make them, and classifying one into its chunks of the cube."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
 from distsparse.coding.l1 import solver
+from distsparse.deciding.pool import confidence_in, runners_up
+from distsparse.estimators.tables import filled
 from distsparse.io.labels import respelled
-from distsparse.io.samples import ids_of, invalid_rows, labels_of, read_rows
+from distsparse.io.samples import holds_signals, ids_of, invalid_rows, labels_of, read_rows
 from distsparse.jobs.classify.queries import BlockReader, block_rows
 from distsparse.jobs.classify.training import Model, Profile
 from distsparse.jobs.runtime.executors import timed
+from distsparse.labelling.extension import Clustering
+from distsparse.samples import cells
 from distsparse.samples.types import Block
 from distsparse.status import Status
 from distsparse.stores.cubes import Cube
+
+# Gives the cube's variables for some valid queries, from a model.
+Solver: TypeAlias = Callable[[Any, Block, Cube], dict[str, np.ndarray]]
 
 STRONGEST_ATOMS = 5
 
@@ -62,15 +70,15 @@ def block_size(n_queries: int, seconds: float, *, n_threads: int, largest: int) 
 
 
 def classify_block(
-    block: xr.Dataset, reader: BlockReader, model: Model, cube: Cube
+    block: xr.Dataset, reader: BlockReader, model: Any, cube: Cube, solve: Solver
 ) -> tuple[int, float]:
     """Write one block's results. Return the number of its queries, and their largest gap."""
     with timed("read"):
         queries = reader.open(block)
     values = read_rows(queries)
-    valid = ~invalid_rows(values)
+    valid = ~invalid_rows(values, holds_signals(queries))
     with timed("solve"):
-        results = _solve(model, values[valid], cube) if valid.any() else {}
+        results = solve(model, values[valid], cube) if valid.any() else {}
     if reader.context and results:
         results["confidence"] = reader.context.doubted(results["confidence"], len(cube.classes))
     gaps = results.get("gap", np.zeros(0))
@@ -86,7 +94,7 @@ def classify_block(
     return len(valid), float(gaps[np.isfinite(gaps)].max(initial=0))
 
 
-def _solve(model: Model, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
+def code_queries(model: Model, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
     explanation = model.classifier.explain(queries)
     atoms, coefficients = _by_strength(explanation.codes.coef)
     strongest = atoms[:, :STRONGEST_ATOMS]
@@ -109,6 +117,26 @@ def _solve(model: Model, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
         "code_coefficient": coefficients,
     }
     return {name: values for name, values in results.items() if name in cube.fills}
+
+
+def extend_to_queries(clustering: Clustering, queries: Block, cube: Cube) -> dict[str, np.ndarray]:
+    """A query's atoms are its nearest fitted samples, and their coefficients are their shares."""
+    assert clustering.chains is not None
+    if cells.holds_cells(queries) and (medians := clustering.chains.medians) is not None:
+        queries = filled(queries, medians[None])
+    found = clustering.of_samples(queries, n_jobs=1)
+    vertices, shares = (each[:, :STRONGEST_ATOMS] for each in _by_strength(found.links))
+    rows = np.where(vertices >= 0, clustering.built.row_of_vertex()[vertices], -1)
+    return {
+        "label": cube.labels(found.class_index),
+        "confidence": confidence_in(found.probabilities, found.class_index),
+        "runner_up": cube.labels(runners_up(found.probabilities, found.class_index)),
+        "unfamiliar": found.unfamiliar,
+        "status": np.where(found.class_index >= 0, Status.DONE, Status.UNDECIDABLE),
+        "atom": rows,
+        "coefficient": shares,
+        "atom_sample": rows,
+    }
 
 
 def _by_strength(codes: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,11 +13,12 @@ import xarray as xr
 from distsparse.errors import InputError
 from distsparse.estimators.context import announce_context
 from distsparse.estimators.methods import method_identity
+from distsparse.features.chain import Chain
 from distsparse.features.encoding import Encoded
 from distsparse.features.pretrained.sources import with_pinned_encoder
-from distsparse.features.steps.encoders import PhotoEncoder
+from distsparse.features.steps.encoders import PhotoEncoder, TextEncoder
+from distsparse.features.steps.table import table_of
 from distsparse.io.encoding import explaining_vectors
-from distsparse.io.options import split_keywords
 from distsparse.jobs.classify import blocks
 from distsparse.jobs.classify.plan import Needs, Plan, plan_for
 from distsparse.jobs.classify.queries import Queries
@@ -30,96 +31,21 @@ from distsparse.jobs.classify.training import (
     read_profile,
 )
 from distsparse.jobs.classify.units import refuse_other_units
-from distsparse.jobs.launch import run_job
-from distsparse.jobs.runtime.job import Job, Source, locate, location_of
+from distsparse.jobs.runtime.job import Job, Source, location_of
 from distsparse.jobs.runtime.run import Run
 from distsparse.samples.blocks import dense
 from distsparse.samples.cells import TEXT, kinds_of
 from distsparse.samples.types import Block
-from distsparse.settings import seed_of
-from distsparse.stores import cubes, groups, locations
+from distsparse.stores import cubes, groups
 from distsparse.stores.model import ModelStore
 from distsparse.stores.summary import summarise_samples
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
 _LONGEST_CODE = 2**16
 _CODE_CHUNK = 1024
-_SECONDS_TO_ENCODE = 0.05  # One query on one core: between a text's time and a photo's.
+SECONDS_TO_ENCODE = 0.05  # One query on one core: between a text's time and a photo's.
 _QUERIES_PER_ROUND = 1024  # Enough to pay for a trip to every shard.
-
-
-def classify(
-    train: Source,
-    queries: Source,
-    output: locations.Location,
-    *,
-    method: str | None = None,
-    codes: bool = False,
-    unit_check: bool = True,
-    overwrite: bool = False,
-    client: "Client | None" = None,
-    **options: Any,
-) -> xr.Dataset:
-    """Classify `queries` into a cube at `output`, and return the cube.
-
-    Running the same job again resumes it, or returns at once if it is finished.
-
-    Parameters
-    ----------
-    train
-        Labelled data, or the location of a saved model.
-    queries
-        Data to classify. If it has labels, the cube's `summary` has the accuracy.
-    output
-        A path or URL.
-    method
-        A method of `make_classifier`; "auto" by default.
-    codes
-        Whether to store every query's full code, besides its five strongest atoms.
-    unit_check
-        Whether to refuse queries that seem to be in other units than the training data.
-    overwrite
-        Whether to replace another job's result at `output`.
-    client
-        The Dask client to run on. The default is the current one or, with none, threads.
-    **options
-        The classifier's parameters, such as `penalty`, and the fields of `ReadOptions`.
-
-    Returns
-    -------
-    xarray.Dataset
-        The cube, with each query's `label`, `confidence` and `status`, and the evidence for them.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn.datasets import load_iris
-    >>> from distsparse import classify
-    >>> X, y = load_iris(return_X_y=True)
-    >>> np.savez("train.npz", X=X[::2], y=y[::2])
-    >>> np.save("queries.npy", X[1::50])
-    >>> classify("train.npz", "queries.npy", "answers.zarr")["label"].values.tolist()
-    [0, 1, 2]
-    """
-    reading, settings = split_keywords(options)
-    if "random_state" in settings:  # A generator would give each task another seed.
-        settings["random_state"] = seed_of(settings["random_state"])
-    job = ClassifyJob(
-        train=locate(train),
-        queries=locate(queries),
-        output=locations.absolute(output),
-        options=reading,
-        method=method,
-        settings=settings,
-        codes=codes,
-        unit_check=unit_check,
-    )
-    run_job(job, client=client, overwrite=overwrite)
-    return cubes.open_cube(output)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,7 +162,7 @@ class ClassifyJob(Job):
         largest = min(queries.largest_block(), math.ceil(2**22 / len(facts.classes)))
         if plan.kind == "held":
             seconds = blocks.seconds_per_query(self._profile, facts.n_atoms)
-            seconds += _SECONDS_TO_ENCODE * ("encoder" in facts.choices)
+            seconds += SECONDS_TO_ENCODE * ("encoder" in facts.choices)
             n_threads = sum(worker.threads for worker in run.workers())
             size = blocks.block_size(queries.size, seconds, n_threads=n_threads, largest=largest)
         else:
@@ -266,14 +192,20 @@ class ClassifyJob(Job):
         with run.phase("classifying", queries.size, "queries", done):
             for count, gap in classify_all(map(queries.block, pending)):
                 run.link.advance(count)
-                run.link.record("Largest duality gap in a block", gap)
+                if "gap" in cube.fills:
+                    run.link.record("Largest duality gap in a block", gap)
 
     def _spread_blocks(
-        self, run: Run, model: Any, cube: cubes.Cube, items: Iterable[xr.Dataset]
+        self,
+        run: Run,
+        model: Any,
+        cube: cubes.Cube,
+        items: Iterable[xr.Dataset],
+        solve: blocks.Solver = blocks.code_queries,
     ) -> Iterator[tuple[int, float]]:
-        """Every worker has all the atoms, and takes its own blocks."""
+        """Every worker has the whole model, and takes its own blocks."""
         reader = run.share("queries", _itself, self._queries.reader)
-        return run.map("classify", blocks.classify_block, items, reader, model, cube)
+        return run.map("classify", blocks.classify_block, items, reader, model, cube, solve)
 
     def _spread_atoms(
         self,
@@ -296,7 +228,7 @@ class ClassifyJob(Job):
             atoms.use(ShardedDictionary(atoms.shifted, model, plan, run.executor))
         for block in items:
             run.link.check()
-            yield blocks.classify_block(block, self._queries.reader, own, cube)
+            yield blocks.classify_block(block, self._queries.reader, own, cube, blocks.code_queries)
 
 
 @dataclass(frozen=True)
@@ -335,15 +267,20 @@ def _prepare(model: Model, is_one_of_many: bool) -> _ModelFacts:
 
 
 def _check_units(model: Model, queries: Block, names: list[str] | None) -> None:
-    """No query is encoded for this: photos are judged by their pixels, and text has no unit."""
-    first, *_ = *model.classifier.training_.conversion.steps, None
+    if (rest := unencoded(model.classifier.training_.conversion, queries)) is not None:
+        refuse_other_units(model.classifier, rest, names)
+
+
+def unencoded(conversion: Chain, queries: Block) -> Block | None:
+    """What is left to check with no encoder: photos are judged here, and text has no unit."""
+    first, *_ = *conversion.steps, None
     if isinstance(first, PhotoEncoder):
         first.refuse_other_white(dense(queries))
-        return
-    if "encoder" in model.classifier.choices_:
+        return None
+    if (table := table_of(conversion)) and isinstance(table.text, TextEncoder):
         queries = dense(queries).copy()
         queries[:, [kind == TEXT for kind in kinds_of(queries)]] = None
-    refuse_other_units(model.classifier, queries, names)
+    return queries
 
 
 def _itself(value: Any) -> Any:

@@ -19,7 +19,7 @@ from distsparse.estimators.persistence import read_model, write_model
 from distsparse.features.catalogue import is_numeric
 from distsparse.features.chain import FitData
 from distsparse.features.encoding import Encoded, offer_for
-from distsparse.features.shapes import is_image, shifted_shape
+from distsparse.features.shapes import is_image, shifted_shape, signal_length
 from distsparse.io.datasets import Layout, layout, open_dataset, shared_layout
 from distsparse.io.options import ReadOptions, parse_shape
 from distsparse.io.rasters.pixels import pixels_of
@@ -171,12 +171,13 @@ def read_profile(location: str) -> Profile:
     """The profile of a saved model. One from `save_model` has no record of files."""
     store = ModelStore.open(location)
     facts = (store.shape[0], store.parameters, store.is_sparse)
+    kind: Any = {"kind": "signals"} if signal_length(store.parameters.get("image_shape")) else {}
     if source := store.source:
-        return Profile(Layout(**source["layout"]), *facts)
+        return Profile(Layout(**source["layout"] | kind), *facts)
     samples, names = store.samples(), store.value_names
     listed = None if names is None else names.tolist()
     layout = Layout(
-        store.shape[1:], listed, dtype=samples.dtype.name, column_kinds=store.column_kinds
+        store.shape[1:], listed, dtype=samples.dtype.name, column_kinds=store.column_kinds, **kind
     )
     return Profile(layout, *facts)
 

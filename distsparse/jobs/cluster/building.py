@@ -3,8 +3,10 @@
 import uuid
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from distsparse.estimators.encoding import partly_labelled
 from distsparse.features.encoding import Encoded, offer_for
@@ -15,13 +17,17 @@ from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.progress import Link
 from distsparse.jobs.runtime.run import Run
-from distsparse.labelling.build import Built, build_encoded, build_given
+from distsparse.labelling.build import build_encoded, build_given
+from distsparse.labelling.built import Built, Chains
 from distsparse.labelling.settings import Settings, wanted_encoder
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 from distsparse.samples.rows import Rows, as_rows
 from distsparse.samples.shares import Share
 from distsparse.stores.blocks import load_arrays
+
+Builder: TypeAlias = Callable[[Partition], tuple[Built[Folder], Chains | None]]
+Linker: TypeAlias = Callable[[Partition], sparse.csr_array]
 
 
 def given_labels(work: str) -> Labels:
@@ -31,9 +37,17 @@ def given_labels(work: str) -> Labels:
 
 
 def features_builder(
-    run: Run, rows: Rows, given: Labels, skips_invalid: bool, settings: Settings
-) -> Callable[[Partition], Built[Folder]]:
-    """The program that builds the graphs of these `rows`. If they need it, they are encoded now."""
+    run: Run,
+    rows: Rows,
+    given: Labels,
+    skips_invalid: bool,
+    settings: Settings,
+    links: Linker | None = None,
+) -> Builder:
+    """The program that builds the graphs of these `rows`. If they need it, they are encoded now.
+
+    `links` gives a partition its rows of a graph that the labels are to weigh beside the features.
+    """
     data, encoded = partly_labelled(rows, given, settings.seed), None
     if offer := offer_for(data, wanted_encoder(settings)):
         encoded = encode_on_workers(run, offer, data)
@@ -43,7 +57,14 @@ def features_builder(
     elif run.client and not rows.shared:
         rows = SavedRows(rows, f"{run.work}/samples")
     return partial(
-        from_features, rows, skips_invalid, settings, run.work, run.link, encoded=encoded
+        from_features,
+        rows,
+        skips_invalid,
+        settings,
+        run.work,
+        run.link,
+        encoded=encoded,
+        links=links,
     )
 
 
@@ -55,19 +76,32 @@ def from_features(
     link: Link,
     samples: Partition,
     encoded: Encoded | None = None,
-) -> Built[Folder]:
+    links: Linker | None = None,
+) -> tuple[Built[Folder], Chains]:
     """Build a neighbour graph for each view of the samples."""
     folder, given = _new_folder(work, samples), given_labels(work)
+    given_links = links(samples) if links else None
     with timed("build"):
         return build_encoded(
-            Share(rows, samples, skips_invalid, link.check), encoded, settings, folder, given
-        )[0]
+            Share(rows, samples, skips_invalid, link.check),
+            encoded,
+            settings,
+            folder,
+            given,
+            given_links,
+        )
 
 
 def from_edges(
     graph: GivenGraph, seed: int, work: str, link: Link, samples: Partition
-) -> Built[Folder]:
-    """Read a given graph, whose vertices are the samples."""
+) -> tuple[Built[Folder], None]:
+    """Take over a given graph, whose vertices are the samples."""
+    adjacency = read_links(graph, link, samples)
+    return build_given(samples, adjacency, seed, _new_folder(work, samples)), None
+
+
+def read_links(graph: GivenGraph, link: Link, samples: Partition) -> sparse.csr_array:
+    """Read the own rows of a given graph."""
     with timed("read"):
         pieces = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))]
         for rows, columns, weights in graph.edges(samples.rank, samples.n_partitions):
@@ -75,9 +109,7 @@ def from_edges(
             link.check()
         edges = [np.concatenate(column) for column in zip(*pieces, strict=True)]
         del pieces
-        adjacency = symmetrize(samples, *edges)
-        del edges
-    return build_given(samples, adjacency, seed, _new_folder(work, samples))
+        return symmetrize(samples, *edges)
 
 
 def _new_folder(work: str, samples: Partition) -> Folder:

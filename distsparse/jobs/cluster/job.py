@@ -8,113 +8,43 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
 from distsparse.features.views import WIDEST
 from distsparse.graph.weights import neighbor_count
+from distsparse.io.datasets import layout
 from distsparse.io.job_inputs import data_roles
 from distsparse.io.labels import as_text
-from distsparse.io.options import split_keywords
-from distsparse.io.samples import ids_of, read_rows, refuse_invalid, rows_source
-from distsparse.jobs.cluster.building import features_builder, from_edges
-from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource, Sources
+from distsparse.io.samples import holds_signals, ids_of, read_rows, refuse_invalid, rows_source
+from distsparse.jobs.cluster.building import Builder, features_builder, from_edges, read_links
+from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource, Sources, as_list, open_input
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
 from distsparse.jobs.cluster.storage import Folder
-from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime.executors import Result
-from distsparse.jobs.runtime.job import Job, Source, locate
+from distsparse.jobs.runtime.job import Job, Source
 from distsparse.jobs.runtime.run import Run
 from distsparse.kernels.threads import blas_threads_for, serial_blas, thread_count
-from distsparse.labelling.build import Built
+from distsparse.labelling.built import Built
+from distsparse.labelling.rounds import FIXED, Round, record_of
 from distsparse.labelling.settings import Settings, for_classes, settings_from
 from distsparse.samples.duplicates import InvalidSample
 from distsparse.samples.partition import Partition, run_partitioned
 from distsparse.stores import cubes, locations
 from distsparse.stores.blocks import save_arrays
+from distsparse.stores.clusterings import write_chains
 from distsparse.stores.outages import patience
 from distsparse.stores.summary import summarise_samples
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
 _CHUNK_SCORES = 1 << 20
 _MOST_PARTITIONS = 1024
 _CORE_SECONDS_PER_ENTRY = 5e-6
-_OF_FEATURES = ("affinity", "n_neighbors", "reduction", "n_components", "encoder")
-
-
-def cluster(
-    data: Sources,
-    output: locations.Location,
-    *,
-    graph: GraphSource | None = None,
-    partitions: int | None = None,
-    suggest: int = 0,
-    overwrite: bool = False,
-    client: "Client | None" = None,
-    **options: Any,
-) -> xr.Dataset:
-    """Complete the partial labelling of `data` into a cube at `output`, and return the cube.
-
-    Running the same job again resumes it, or returns at once if it is finished.
-
-    Parameters
-    ----------
-    data
-        Samples of which some have labels, or a graph file whose labels are in the file `labels`.
-        A list of inputs is one set: columns are matched by name, and counts by their common genes.
-    output
-        A path or URL.
-    graph
-        The samples' graph, in place of one built from their features: a sparse adjacency, an
-        AnnData with neighbours, or the location of either or of an edge list, which may be a folder
-        of parts.
-    partitions
-        The number of parts to cut the graph into. By default it follows size and memory.
-    suggest
-        How many samples to name in the cube's attribute `suggestions` as most worth labelling.
-    overwrite
-        Whether to replace another job's result at `output`.
-    client
-        The Dask client to run on. The default is the current one or, with none, threads.
-    **options
-        The parameters of `FrameletClustering`, such as `model`, and the fields of `ReadOptions`.
-
-    Returns
-    -------
-    cube
-        Each sample's `label`, `confidence`, `score`, `status`, `suspicion` and `suspect`, and of
-        several inputs, its `input`.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from distsparse import cluster
-    >>> X = np.array([[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]])
-    >>> np.savez("points.npz", X=X, y=["low", "", "", "high", "", ""])
-    >>> cluster("points.npz", "points.zarr")["label"].values.tolist()
-    ['low', 'low', 'low', 'high', 'high', 'high']
-    """
-    reading, settings = split_keywords(options)
-    job = ClusterJob(
-        data=list(map(locate, _listed(data))),
-        graph=None if graph is None else locate(graph),
-        output=locations.absolute(output),
-        options=reading,
-        settings=settings,
-        partitions=partitions,
-        suggest=suggest,
-    )
-    run_job(job, client=client, overwrite=overwrite)
-    return cubes.open_cube(output)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +57,7 @@ class ClusterJob(Job):
     settings: Mapping[str, object] = field(default_factory=dict)
     partitions: int | None = None
     suggest: int = 0
+    answers_only: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -141,22 +72,25 @@ class ClusterJob(Job):
         object.__setattr__(self, "settings", {name: getattr(settings, name) for name in names})
 
     def inputs(self) -> dict[str, Source]:
-        sources = _listed(self.data)
+        sources = as_list(self.data)
         named = dict(zip(data_roles(len(sources)), sources, strict=True))
         return named | ({} if self.graph is None else {"graph": self.graph})
 
     def parameters(self) -> dict[str, Any]:
         settings = {name: value for name, value in self.settings.items() if name != "n_jobs"}
-        return settings | {"suggest": self.suggest}
+        return settings | {"suggest": self.suggest, "answers_only": self.answers_only}
 
     def check(self) -> float:
         check_count("suggest", self.suggest, least=0)
         if not self._input.graph and self.settings["affinity"] == "precomputed":
             raise InputError("Give a job its precomputed graph as `graph`.")
-        given = [n for n in _OF_FEATURES if self.settings[n] not in (None, "auto", "precomputed")]
-        if self._input.graph and given:
+        given = [n for n in FIXED if self.settings[n] not in (None, "auto", "precomputed")]
+        if not self._input.has_features and given:
             raise InputError(f"A given graph is used as it is: leave out `{'`, `'.join(given)}`.")
-        self._settings()
+        return self._checked_cost()
+
+    def _checked_cost(self) -> float:
+        for_classes(self._settings(), self._class_names)
         if self.partitions is not None:
             check_count("partitions", self.partitions)
             if self.partitions > (most := min(self._size.n_vertices, _MOST_PARTITIONS)):
@@ -168,10 +102,19 @@ class ClusterJob(Job):
     def execute(self, run: Run) -> dict[str, Any]:
         cube = run.cube or self._create_cube(run)
         with run.phase("building the graph"):
-            built = self._saved_graph(run) or self._build_graph(run, cube)
-        checkpoints, seconds = f"{run.work}/{built.shelf.name}/checkpoints", patience() / 2
+            built, folder = self._graph(run, cube)
+        checkpoints = f"{folder}/checkpoints"
         solve = Solve(
-            built, self._settings(), self.suggest, checkpoints, seconds, run.work, cube, run.link
+            built=built,
+            settings=self._settings(),
+            classes=self._input.classes,
+            keeps=not self.answers_only,
+            n_suggestions=self.suggest,
+            checkpoint_folder=checkpoints,
+            checkpoint_seconds=patience() / 2,
+            work=run.work,
+            cube=cube,
+            link=run.link,
         )
         with run.phase("solving", unit="steps"):
             bounds, saved = (
@@ -185,26 +128,45 @@ class ClusterJob(Job):
             "choices": outcome.choices,
             "suggestions": ids_of(suggested).tolist(),
             "summary": {**summary, "suspects": outcome.n_suspects},
+            **self._history(cube, summary["expected_error"], outcome.n_suspects),
         }
+
+    def _graph(self, run: Run, cube: cubes.Cube) -> tuple[Built, str]:
+        """The graphs, and a folder for the checkpoints of solves on just these."""
+        built = self._saved_graph(run) or self._build_graph(run, cube)
+        return built, f"{run.work}/{built.shelf.name}"
+
+    def _history(self, cube: cubes.Cube, error: float | None, n_suspects: int) -> dict[str, Any]:
+        return {"rounds": [record_of(round_in(cube), None, error, n_suspects)]}
+
+    @property
+    def _class_names(self) -> list[str]:
+        return list(map(as_text, self._input.classes.tolist()))
 
     @cached_property
     def _input(self) -> ClusterInput:
-        return ClusterInput(_listed(self.data), self.graph, self.options)
+        options = self.options
+        if self.graph is not None and self.settings["affinity"] == "precomputed":
+            options = dataclasses.replace(options, features=options.features or "none")
+        return open_input(as_list(self.data), self.graph, options)
 
     @cached_property
     def _size(self) -> GraphSize:
         n_samples, n_classes = self._input.dataset.sizes["sample"], len(self._input.classes)
-        if self._input.graph:
-            return GraphSize(n_samples, self._input.graph.n_entries, n_classes)
-        settings = self._settings()
-        k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
-        # About half of a point's neighbours have it among their own.
-        return GraphSize(n_samples, int(1.5 * n_samples * k), n_classes)
+        n_entries = self._input.graph.n_entries if self._input.graph else 0
+        if (settings := self._settings()).affinity != "precomputed":
+            k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
+            # About half of a point's neighbours have it among their own.
+            n_entries += int(1.5 * n_samples * k)
+        return GraphSize(n_samples, n_entries, n_classes)
 
     def _settings(self) -> Settings:
-        affinity = {"affinity": "precomputed"} if self._input.graph else {}
-        classes = [as_text(label) for label in self._input.classes.tolist()]
-        return for_classes(settings_from({**self.settings, **affinity}), classes)
+        settings, dataset = dict(self.settings), self._input.dataset
+        if not self._input.has_features:
+            settings["affinity"] = "precomputed"
+        elif holds_signals(dataset):
+            settings["image_shape"] = dataset["data"].shape[1:2]
+        return settings_from(settings)
 
     def _create_cube(self, run: Run) -> cubes.Cube:
         dataset, classes = self._input.dataset, self._input.classes
@@ -228,9 +190,9 @@ class ClusterJob(Job):
             suits = n_partitions == self.partitions
         return Built(Folder(run.work, record.pop("shelf")), **record) if suits else None
 
-    def _build_graph(self, run: Run, cube: cubes.Cube) -> Built[Folder]:
+    def _write_given(self, run: Run, cube: cubes.Cube) -> None:
+        """The ids and labels go in the cube, and the labels where the partitions find them."""
         dataset, labels = self._input.dataset, self._input.labels
-        locations.remove(f"{run.work}/built.json")
         save_arrays(f"{run.work}/labels.npz", dataclasses.asdict(labels))
         given = np.full(dataset.sizes["sample"], -1)
         given[labels.vertex] = labels.class_index
@@ -239,24 +201,32 @@ class ClusterJob(Job):
             origin = {"input": part["input"].to_numpy()} if "input" in part else {}
             cube.write(region, sample=ids_of(part), given_label=known, **origin)
 
+    def _build_graph(self, run: Run, cube: cubes.Cube) -> Built[Folder]:
+        dataset = self._input.dataset
+        locations.remove(f"{run.work}/built.json")
+        self._write_given(run, cube)
         n_partitions = self.partitions or choose_partitions(self._size, run.workers())
         shares = np.arange(n_partitions + 1) * dataset.sizes["sample"] // n_partitions
         try:
-            built = self._on_partitions(run, "build-partition", self._builder(run), shares)
+            built, chains = self._on_partitions(run, "build-partition", self._builder(run), shares)
         except InvalidSample as error:
             (row,) = error.args
             refuse_invalid(dataset, read_rows(dataset, slice(row, row + 1000)), row)
             raise
+        if not self.answers_only:
+            cube.check()
+            write_chains(cube.location, chains, dataclasses.asdict(layout(dataset)))
         locations.write_json(f"{run.work}/built.json", vars(built) | {"shelf": built.shelf.name})
         _log_graph(built)
         return built
 
-    def _builder(self, run: Run) -> Callable[[Partition], Built[Folder]]:
-        settings = self._settings()
-        if graph := self._input.graph:
-            return partial(from_edges, graph.shared(run.work), settings.seed, run.work, run.link)
+    def _builder(self, run: Run) -> Builder:
+        settings, graph = self._settings(), self._input.graph and self._input.graph.shared(run.work)
+        if graph and not self._input.has_features:
+            return partial(from_edges, graph, settings.seed, run.work, run.link)
+        links = partial(read_links, graph, run.link) if graph else None
         rows, skips_invalid = rows_source(self._input.dataset), self.options.on_invalid == "skip"
-        return features_builder(run, rows, self._input.labels, skips_invalid, settings)
+        return features_builder(run, rows, self._input.labels, skips_invalid, settings, links)
 
     def _on_partitions(
         self,
@@ -284,11 +254,9 @@ class ClusterJob(Job):
         return run_team(run, name, program, bounds, self._size.n_bytes(len(bounds) - 1), saved)
 
 
-def _listed(data: Sources) -> list[Source]:
-    sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
-    if not sources:
-        raise InputError("The list of inputs is empty.")
-    return sources
+def round_in(cube: cubes.Cube) -> Round:
+    names = list(map(as_text, cube.classes.tolist()))
+    return Round(names, cube.class_index("given_label"), cube.class_index("label"))
 
 
 def _in_one_process(

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distsparse.io.labels import as_text
 from distsparse.jobs.cluster.building import given_labels
 from distsparse.jobs.cluster.storage import Checkpoints
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.progress import Link
-from distsparse.labelling.build import Built, Choices
+from distsparse.labelling.built import Built, Choices
 from distsparse.labelling.progress import SolverState, Watcher
-from distsparse.labelling.settings import Settings
+from distsparse.labelling.settings import Settings, for_classes
 from distsparse.labelling.solve import Solution, solve
-from distsparse.labelling.suggestions import suggest
 from distsparse.samples.partition import Partition
+from distsparse.stores.clusterings import write_solution
 from distsparse.stores.cubes import Cube
 
 _CURVES = {
@@ -35,10 +36,15 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Solve:
-    """The program that labels a graph's vertices and writes the result."""
+    """The program that labels a graph's vertices and writes the result.
+
+    If it `keeps` them, the graphs and all that new samples need go in the cube's store too.
+    """
 
     built: Built
     settings: Settings
+    classes: np.ndarray
+    keeps: bool
     n_suggestions: int
     checkpoint_folder: str
     checkpoint_seconds: float
@@ -49,17 +55,21 @@ class Solve:
     def __call__(self, vertices: Partition) -> Outcome:
         with timed("solve"):
             given, watcher = given_labels(self.work), self._watcher(vertices)
-            solution = solve(self.built, vertices, given, self.settings, watcher)
+            settings = for_classes(self.settings, list(map(as_text, self.classes.tolist())))
+            solution = solve(self.built, vertices, given, settings, watcher)
             self.link.flush()
-            doubted = solution.graph, solution.labels, solution.confidence
-            picks = suggest(*doubted, self.n_suggestions, self.settings.seed)
+            suggested = solution.suggest(self.built, self.n_suggestions, settings.seed)
         with timed("write"):
             self._write(solution, vertices)
+            if self.keeps:
+                self.cube.check()
+                write_solution(
+                    self.cube.location, self.built, solution, self.settings, self.classes
+                )
         ending: Choices = {
             "n_iter": solution.convergence.n_iter,
             "residuals": solution.convergence.residuals,
         }
-        suggested = vertices.fetch(self.built.row_of_vertex(vertices.rank), picks)
         n_suspects = int(np.count_nonzero(solution.answers.verdicts.suspicion > 0.5))
         n_held_out = solution.answers.pool.n_judges
         return Outcome(solution.choices | ending, n_suspects, n_held_out, suggested)

@@ -61,7 +61,7 @@ def test_a_job_gives_the_estimators_answer(run, options):
 @pytest.mark.parametrize("model", MODELS)
 def test_one_to_four_partitions_agree(run, client, model):
     stop = {} if model == "quadratic" else {"tol": 1e-9, "max_iter": 30, "nu": 0.5}
-    options = {"graph": GRAPH, "model": model, **stop}
+    options = {"graph": GRAPH, "features": "none", "model": model, **stop}
     whole = run(data_set(), **options)
     for count, where in ((2, client), (3, None), (4, None)):
         cube = run(data_set(), partitions=count, client=where, **options)
@@ -105,7 +105,7 @@ def test_defaults_that_are_spelt_out_make_no_other_job(tmp_path):
 
 def test_conjugate_gradients_agree_over_partitions(run, client):
     data = data_set(given=np.where(np.arange(N) < 200, TRUTH, -1))
-    options = {"graph": GRAPH, "trust_labels": True, "tol": 1e-6}
+    options = {"graph": GRAPH, "affinity": "precomputed", "trust_labels": True, "tol": 1e-6}
     whole, cube = run(data, **options), run(data, partitions=4, client=client, **options)
     assert 20 < cube.attrs["choices"]["n_iter"] < 200
     np.testing.assert_allclose(cube["score"], whole["score"], atol=1e-4)
@@ -161,7 +161,7 @@ def test_a_killed_worker_changes_no_score(run, client, tmp_path, monkeypatch, ca
     caplog.set_level("INFO", "distsparse")
     monkeypatch.setattr("distsparse.jobs.cluster.job.patience", lambda: 0.2)
     options = {"graph": GRAPH, "model": "exact", "trust_labels": True, "partitions": 2}
-    options |= {"tol": 1e-9, "max_iter": 400}
+    options |= {"features": "none", "tol": 1e-9, "max_iter": 400}
     victim = min(client.run(os.getpid).values())
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, data_set(), client=client, **options)
@@ -230,7 +230,8 @@ def test_missing_values_are_refused_by_name(run, tmp_path, monkeypatch, is_large
         ({"suggest": -1}, "at least 0"),
         ({"class_sizes": {0: 1, 1: 1}}, "`class_sizes` names"),
         ({"affinity": "precomputed"}, "as `graph`"),
-        ({"graph": GRAPH, "n_neighbors": 5}, "used as it is"),
+        ({"graph": GRAPH, "features": "none", "n_neighbors": 5}, "used as it is"),
+        ({"features": "none"}, "Give `graph`"),
         ({"graph": GRAPH[1:, 1:]}, "599 vertices"),
         ({"graph": -GRAPH}, "not negative"),
         ({"unlabeled": None}, "`unlabeled="),
