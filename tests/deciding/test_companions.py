@@ -1,8 +1,10 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from distsparse import InputError
@@ -19,9 +21,12 @@ def table():
     return X, np.eye(3)[y]
 
 
-@pytest.mark.parametrize("distance", [None, "sqeuclidean", "cityblock"])
-def test_ridge_equals_refitting_without_each_row(table, distance, monkeypatch):
+@pytest.mark.parametrize(
+    ("distance", "n_more"), [(None, 0), (None, 90), ("sqeuclidean", 0), ("cityblock", 0)]
+)
+def test_ridge_equals_refitting_without_each_row(table, distance, n_more, monkeypatch):
     X, indicators = table
+    X = np.hstack([X, np.random.default_rng(0).random((len(X), n_more))])
     monkeypatch.setattr(ridge, "_PENALTIES", np.array([0.3]))
     fitted, held_out = Ridge(distance).fit(X, indicators, 0)
     similarity = {"sqeuclidean": rbf_kernel, "cityblock": laplacian_kernel}.get(distance)
@@ -43,20 +48,38 @@ def test_ridge_equals_refitting_without_each_row(table, distance, monkeypatch):
     np.testing.assert_allclose(held_out, expected, atol=1e-5)
 
 
-def test_trees_vote_as_scikit_learns_own_do(table, monkeypatch):
-    from sklearn.tree import ExtraTreeClassifier
+def shares_of(fitted, points):
+    shares = np.exp(fitted.scores(points))
+    return shares - (shares.sum(axis=1, keepdims=True) - 1) / shares.shape[1]
 
+
+def test_trees_vote_as_a_plain_walk_down_them_does(table):
     X, indicators = table
-    queries, votes, grow = X + 0.3, [], ExtraTreeClassifier.fit
+    fitted, votes = Trees().fit(X, indicators, 0)[0], np.zeros((len(X), 3))
+    for (row, query), node in itertools.product(enumerate(X + 0.3), fitted.roots):
+        while (column := fitted.nodes[node, 0]) >= 0:
+            node = fitted.nodes[node, 1 if query[column] <= fitted.levels[node] else 2]
+        votes[row, fitted.nodes[node, 1]] += 1 / len(fitted.roots)
+    np.testing.assert_allclose(shares_of(fitted, X + 0.3), votes, atol=1e-9)
 
-    def watched(tree, *arguments, **keywords):
-        votes.append(grow(tree, *arguments, **keywords).predict_proba(queries))
-        return tree
 
-    monkeypatch.setattr(ExtraTreeClassifier, "fit", watched)
-    shares = np.exp(Trees().fit(X, indicators, 0)[0].scores(queries))
-    floor = (shares.sum(axis=1, keepdims=True) - 1) / 3
-    np.testing.assert_allclose(shares - floor, np.mean(votes, axis=0), atol=1e-9)
+def test_trees_grow_as_scikit_learns_own_do(table):
+    """The draws differ, so the forests agree as far as two of 150 trees can."""
+    X, indicators = table
+    peer = ExtraTreesClassifier(150, criterion="entropy", max_features=None, bootstrap=True)
+    peer.set_params(random_state=0).fit(X, indicators.argmax(axis=1))
+    fitted, _ = Trees().fit(X, indicators, 0)
+    assert abs(shares_of(fitted, X + 0.3) - peer.predict_proba(X + 0.3)).mean() < 0.045
+    n_nodes = sum(tree.tree_.node_count for tree in peer.estimators_)
+    assert len(fitted.nodes) == pytest.approx(n_nodes, rel=0.05)
+    np.testing.assert_array_equal(Trees().fit(X, indicators, 0)[0].levels, fitted.levels)
+
+
+def test_rows_that_no_cut_divides_share_a_leaf():
+    X = np.zeros((200, 40))
+    X[100:, 39] = 1
+    fitted, _ = Trees().fit(X, np.eye(2)[np.repeat([0, 1], [75, 125])], 0)
+    np.testing.assert_allclose(shares_of(fitted, X[[0, -1]]), [[0.75, 0.25], [0, 1]], atol=0.02)
 
 
 @pytest.mark.parametrize("name", COMPANIONS)
