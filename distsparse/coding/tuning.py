@@ -7,6 +7,7 @@ to the others than any query does.
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import tee
 
 import numpy as np
 from scipy import linalg, special
@@ -37,6 +38,8 @@ _PROBES, FEWEST_PROBES = 600, 10
 _FOLDS = 4
 _SOFTNESS = 0.15  # Margins within about this of 0 count as part of an error.
 _CLEAR = 2.0  # Standard errors by which a change must win.
+_WORTH_HAVING = 3.0  # A change that would win by this many is seldom given up early.
+_HEAT, _FEWEST_TO_GIVE_UP = 150, 100  # Probes.
 _PIXELS_PER_SHIFT, _WIDEST_RADIUS = 28, 3
 _SHIFT_TRIAL_PRODUCTS = 2.5e10  # A few tenths of a second.
 
@@ -84,7 +87,7 @@ def choose(data: FitData, classes: np.ndarray, given: Settled, n_jobs: int | Non
     for name, value in _changes(drawn, best):
         if name not in given and sum(map(len, trial.folds)) >= FEWEST_PROBES:
             other = best | {name: value}
-            best = other if clearly_helps(trial.losses(best) - trial.losses(other)) else best
+            best = other if trial.clearly_beats(other, best) else best
     return best
 
 
@@ -126,6 +129,15 @@ def plain_settings(width: int, normalize: str | None) -> dict[str, object]:
 def clearly_helps(gains: np.ndarray) -> bool:
     # The constant keeps many slivers of an error from adding up to evidence.
     return bool(gains.sum() > _CLEAR * np.sqrt(len(gains) * gains.var() + 0.25))
+
+
+def is_hopeless(gains: np.ndarray, n_probes: int) -> bool:
+    """Whether the first `gains` of so many fall clearly short of those of a change worth having."""
+    if len(gains) < _FEWEST_TO_GIVE_UP:
+        return False
+    share = len(gains) / n_probes
+    error = np.sqrt(n_probes * gains.var() + 0.25)
+    return bool(gains.sum() / error < _WORTH_HAVING * share - _CLEAR * np.sqrt(share))
 
 
 def _changes(data: FitData, plain: Settled) -> Iterator[tuple[str, object]]:
@@ -183,44 +195,63 @@ def folds_of(
 
 
 class _Trial:
-    """Each left-out sample's loss under any settings. It repeats no work."""
+    """Each left-out sample's loss under any settings, a heat at a time. It repeats no work."""
 
     def __init__(self, data: FitData, classes: np.ndarray, n_jobs: int | None) -> None:
         self.folds, self._data, self._n_jobs = folds_of(classes, data.seed), data, n_jobs
         self._classes = np.unique(classes, return_inverse=True)[1]
-        self._losses: dict[tuple, np.ndarray] = {}
-        self._analyses: dict[tuple, tuple[np.ndarray, list[tuple[Moments, Components]]]] = {}
+        self._heats: dict[tuple, Iterator[np.ndarray]] = {}
+        self._points: dict[tuple, np.ndarray] = {}
+        self._analyses: dict[tuple, tuple[Moments, Components]] = {}
 
     def losses(self, settings: Settled) -> np.ndarray:
-        if (key := tuple(settings.items())) not in self._losses:
-            self._losses[key] = np.concatenate([np.zeros(0), *self._code_folds(settings)])
-        return self._losses[key]
+        return np.concatenate([np.zeros(0), *self._in_heats(settings)])
 
-    def _code_folds(self, settings: Settled) -> Iterator[np.ndarray]:
-        points, analyses = self._analysed(settings)
+    def clearly_beats(self, other: Settled, best: Settled) -> bool:
+        """Whether `other` clearly helps. It is given up once it plainly has no large effect."""
+        gains, n_probes = np.zeros(0), sum(map(len, self.folds))
+        for before, after in zip(self._in_heats(best), self._in_heats(other), strict=True):
+            gains = np.append(gains, before - after)
+            if len(gains) < n_probes and is_hopeless(gains, n_probes):
+                return False
+        return clearly_helps(gains)
+
+    def _in_heats(self, settings: Settled) -> Iterator[np.ndarray]:
+        key = tuple(settings.items())
+        self._heats[key], heats = tee(self._heats.get(key) or self._code(dict(settings)))
+        return heats
+
+    def _code(self, settings: Settled) -> Iterator[np.ndarray]:
         linear, classes = linear_step({**settings, "standardize": False}), self._classes
-        for fold, analysis in zip(self.folds, analyses, strict=True):
+        for place, fold in enumerate(self.folds):
+            points, analysis = self._analysed(settings, place)
             features = finish(settings).apply(linear.fitted_to(*analysis).transform(points))
             dictionary = ArrayDictionary(dense(features).astype(np.float32))
-            probes, own = dictionary.atoms[fold].astype(float), np.column_stack([fold, fold + 1])
             # A small penalty ranks settings as equality does, in a fraction of the time.
             coder = Coder(dictionary, settings["penalty"] or _OTHER_PENALTIES[0], np.ones(1))
-            codes = coder.encode(probes, excluded=own, n_jobs=self._n_jobs)
-            residual = explain_codes(dictionary, classes, probes, codes).residual
-            yield soft_errors(residual, classes[fold])
+            n_heats = -(-len(fold) // _HEAT)
+            for rows in (fold[first::n_heats] for first in range(n_heats)):
+                probes, own = (
+                    dictionary.atoms[rows].astype(float),
+                    np.column_stack([rows, rows + 1]),
+                )
+                codes = coder.encode(probes, excluded=own, n_jobs=self._n_jobs)
+                residual = explain_codes(dictionary, classes, probes, codes).residual
+                yield soft_errors(residual, classes[rows])
 
-    def _analysed(self, settings: Settled) -> tuple[np.ndarray, list[tuple[Moments, Components]]]:
-        """The prepared samples, and the components that they have without each fold."""
+    def _analysed(
+        self, settings: Settled, fold: int
+    ) -> tuple[np.ndarray, tuple[Moments, Components]]:
+        """The prepared samples, and the components that they have without a fold."""
         key = (settings["standardize"], *(step.name for step in preparation(settings).steps))
-        if key not in self._analyses:
+        if key not in self._points:
             prepared = _prepared(self._data, settings).whole()
-            points, analyses = _coordinates(prepared, settings["standardize"]), []
-            for fold in self.folds:
-                rest = [np.delete(points, fold, axis=0)].copy
-                found = moments(rest)
-                analyses.append((found, principal_components(rest, found, _MORE_COMPONENTS)))
-            self._analyses[key] = points, analyses
-        return self._analyses[key]
+            self._points[key] = _coordinates(prepared, settings["standardize"])
+        if (key, fold) not in self._analyses:
+            rest = [np.delete(self._points[key], self.folds[fold], axis=0)].copy
+            found = moments(rest)
+            self._analyses[key, fold] = found, principal_components(rest, found, _MORE_COMPONENTS)
+        return self._points[key], self._analyses[key, fold]
 
 
 def _prepared(data: FitData, settings: Settled) -> FitData:

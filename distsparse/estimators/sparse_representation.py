@@ -248,7 +248,9 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
             settings["shifts"] = tuning.shift_radius(
                 lambda radius: self._atoms(training, shifts=radius), self.n_jobs
             )
-        choices = start.choices | {name: settings[name] for name in asked}
+        # A step that has no parameter is news only where it was tried.
+        told = [name for name in asked if name in start.settings or settings[name] or are_signals]
+        choices = start.choices | {name: settings[name] for name in told}
         if settings.get("shift_step", 1) > 1:
             choices["shift_step"] = settings["shift_step"]
         equal = EqualRows.among(data.samples, start.classes) if training.is_default else None

@@ -16,6 +16,7 @@ from distsparse.features.steps.eigenmaps import N_NEIGHBORS, Eigenmap
 from distsparse.features.steps.guards import Fence, UsedColumns
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.features.steps.linear import Linear
+from distsparse.samples.blocks import width_of
 from distsparse.samples.rows import SelectedRows, as_rows
 from distsparse.samples.types import Samples
 
@@ -30,6 +31,8 @@ _LINEAR_COMPONENTS = 50
 _LEAST_EIGENVECTORS = 10
 _GRAPH_COMPONENTS = 100  # An eigenmap's neighbours are found among this many principal components.
 _LANDMARKS = 3000
+# More images or signals hardly change their components. A table's rare columns need every row.
+_AMPLE_IMAGES, _IMAGES_PER_VALUE = 10_000, 10
 
 
 def preparation(settings: Settled) -> Chain:
@@ -74,6 +77,11 @@ def fit_features(data: FitData, settings: Settled) -> Chain:
         if method == "rs" and len(rows := np.flatnonzero(classes >= 0)) < len(classes):
             labelled = SelectedRows(as_rows(data.samples), rows)
             data = replace(data, samples=labelled, classes=classes[rows])
+    elif settings.get("robust") and data.shape:
+        size = max(_AMPLE_IMAGES, _IMAGES_PER_VALUE * width_of(data.samples))
+        if 2 * size <= len(classes):
+            drawn = np.sort(np.random.default_rng(data.seed).permutation(len(classes))[:size])
+            data = replace(data, samples=SelectedRows(as_rows(data.samples), drawn), classes=None)
     return (preparation(settings) + middle + finish(settings)).fit(data)
 
 

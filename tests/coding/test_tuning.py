@@ -4,6 +4,7 @@ from scipy import ndimage
 from sklearn import datasets
 
 from distsparse import SparseRepresentationClassifier, Status
+from distsparse.coding.tuning import clearly_helps, is_hopeless
 
 
 def blobs(n_features=12, seed=0):
@@ -75,3 +76,12 @@ def test_large_images_get_wider_shifts_only_if_they_are_not_aligned(jitter, radi
     model = SparseRepresentationClassifier().fit(images[:60], labels[:60])
     assert model.choices_["shifts"] == radius
     assert model.score(images[60:], labels[60:]) > 0.95
+
+
+@pytest.mark.parametrize(("effect", "least", "most"), [(-2, 0.9, 1), (0, 0.6, 1), (4, 0, 0.02)])
+def test_a_trial_is_given_up_early_unless_it_would_win(effect, least, most):
+    """`effect` is the true gain of all 600 probes, in standard errors."""
+    trials = 0.2 * np.random.default_rng(0).normal(effect / 600**0.5, 1, (300, 600))
+    lost = np.array([any(is_hopeless(each[:n], 600) for n in (150, 300, 450)) for each in trials])
+    assert least <= lost.mean() <= most
+    assert np.mean(lost & [clearly_helps(each) for each in trials]) < 0.02
