@@ -217,11 +217,11 @@ class EvaluateJob(ExperimentJob):
 
     def _shifts(self, method: str) -> dict[str, Any]:
         """The axes that shift, for a method that takes them."""
+        sample_shape = self.datasets["data"]["data"].shape[1:]
+        if holds_signals(self.datasets["data"]) and (method in METHODS or method in MODELS):
+            return {"image_shape": sample_shape[:1]}
         if method not in METHODS or "shifts" not in make_classifier(method).get_params():
             return {}
-        sample_shape = self.datasets["data"]["data"].shape[1:]
-        if holds_signals(self.datasets["data"]):
-            return {"image_shape": sample_shape[:1]}
         # Volumes shift only if `image_shape` says so.
         shape = shifted_shape(sample_shape, None) or (self.options.image_shape and sample_shape)
         if method.startswith("tsrc") and not shape:
