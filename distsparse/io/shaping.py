@@ -30,9 +30,7 @@ def shape_samples(contents: Contents, request: Request) -> None:
     if like and like.feature_names and contents.feature_names is not None:
         _match_columns(contents, like.feature_names, request.location)
     wanted = parse_shape(options.image_shape) if options.image_shape else None
-    if like and like.kind == "signals":
-        _shape_signals(contents, like.shape[0], request)
-    elif length := signal_length(wanted):
+    if length := asked_length(request):
         _shape_signals(contents, length, request)
     shape = contents.data.shape[1:]
     if len(shape) == 1:
@@ -52,6 +50,14 @@ def shape_samples(contents: Contents, request: Request) -> None:
             f"The samples of {request.location} have {describe_shape(contents.data.shape[1:])}, "
             f"but the training samples have {describe_shape(like.shape)}.{advice}"
         )
+
+
+def asked_length(request: Request) -> int | None:
+    """The length of the signals, if the training data or an option says that samples are such."""
+    like, shape = request.like, request.options.image_shape
+    if like and like.kind == "signals":
+        return like.shape[0]
+    return signal_length(parse_shape(shape) if shape else None)
 
 
 def steps_first(data: Any, length: int) -> Any:
