@@ -55,6 +55,7 @@ nav:
       - guides/text.md
       - guides/photos.md
       - guides/cells.md
+      - guides/signals.md
       - guides/wrong-labels.md
   - Running at scale:
       - clusters.md
