@@ -1,9 +1,13 @@
 """Choosing, on a sample, the views whose whole graphs are worth building."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from distsparse.features.catalogue import is_numeric
 from distsparse.features.chain import Chain, FitData
@@ -16,7 +20,7 @@ from distsparse.graph.laplacian import Graph
 from distsparse.graph.weights import graph_from_points
 from distsparse.kernels.threads import map_in_threads
 from distsparse.labelling.built import Chains
-from distsparse.labelling.quadratic.model import surprise_of, view_weights
+from distsparse.labelling.quadratic.model import surprise_of
 from distsparse.labelling.settings import Settings, has_companions
 from distsparse.samples.blocks import read_flat, width_of
 from distsparse.samples.labels import Labels
@@ -26,9 +30,7 @@ from distsparse.samples.types import Samples
 _SAMPLE = 3000
 _SAMPLED_LABELS = 512
 _RANGE_VALUES, _FEWEST_RANGE_ROWS = 2**19, 200
-# A second view doubles the cost, so it must both count and differ from the first.
-_MOST_SHARED = 0.8
-_LEAST_RELATIVE_WEIGHT = 0.2
+_LEAST_GAIN = 0.03  # The share of edges that a second view must add to a very large graph.
 
 
 def sample_vertices(n_vertices: int, labels: Labels, seed: int) -> np.ndarray:
@@ -74,7 +76,7 @@ def choose_views(
     if settings.affinity == "gaussian":
         return [plain_view(sample, seed)]
     views = fit_views(sample, seed, n_jobs, classes, settings.image_shape)
-    if vertices.n_vertices <= _SAMPLE or len(labels) < 2:
+    if not (bar := least_gain(vertices.n_vertices)) or len(labels) < 2:
         return views
     labels = labels[labels.sample(_SAMPLED_LABELS, seed)]
     whole = Partition.whole(sample.shape[0])
@@ -84,10 +86,36 @@ def choose_views(
         return adjacency.sign(), surprise_of(Graph(whole, adjacency), labels)
 
     edges, surprises = zip(*map_in_threads(try_out, views, n_jobs), strict=True)
-    weights = view_weights(surprises)
-    best, *others = np.argsort(-weights, kind="stable")
-    for other in others:
-        shared = (edges[best] * edges[other]).nnz / edges[best].nnz
-        if weights[other] >= _LEAST_RELATIVE_WEIGHT * weights[best] and shared <= _MOST_SHARED:
-            return [views[best], views[other]]
-    return [views[best]]
+    return [views[view] for view in worth_building(edges, surprises, bar)]
+
+
+def least_gain(n_vertices: int) -> float:
+    """The bar for a second view. It rises with the share of that view's cost that can be saved.
+
+    Where the sample is the whole graph, trying a view costs what building it does, so all stay.
+    """
+    return _LEAST_GAIN * max(1 - _SAMPLE / n_vertices, 0)
+
+
+def worth_building(
+    edges: Sequence[sparse.csr_array], surprises: Sequence[float], bar: float
+) -> list[int]:
+    """The views that hold most of the `edges` of all, each view's counting by its weight.
+
+    In turn, the view that adds the greatest share is kept, if that reaches the `bar` times the
+    number of those before it. Where the labels prefer a view, it comes first. Where they are too
+    few to tell, the one on which the others agree does, and more are kept for later rounds.
+    """
+    weights = softmax(-np.array(surprises))
+    missing = reduce(
+        add, (weight / each.nnz * each for weight, each in zip(weights, edges, strict=True))
+    )
+    kept: list[int] = []
+    while len(kept) < len(edges):
+        gains = np.array([(missing * each).sum() for each in edges])
+        gains[kept] = -1
+        if gains.max() < bar * len(kept):
+            break
+        kept.append(int(gains.argmax()))
+        missing = missing - missing * edges[kept[-1]]
+    return kept
