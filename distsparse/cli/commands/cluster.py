@@ -94,7 +94,8 @@ def cluster(
     graph: str | None = None,
     partitions: Count = None,
     suggest: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
-    answers_only: Annotated[bool, Parameter(negative=())] = False,
+    answers_only: bool = False,
+    no_unit_check: bool = False,
     modelling: ModelOptions = _DEFAULT_MODEL,
     reading: ReadOptions = DEFAULT_OPTIONS,
     running: RunOptions = DEFAULT_RUN,
@@ -120,6 +121,8 @@ def cluster(
     answers_only
         Leave out the samples' points and graphs, which reveal much of the data. Later rounds,
         review and classify need them.
+    no_unit_check
+        Accept an input without labels that seems to be in other units than those with labels.
     """
     from distsparse.cli.running import print_summary, run_command
     from distsparse.jobs.cluster.launch import cluster_job
@@ -135,6 +138,7 @@ def cluster(
         partitions=partitions,
         suggest=suggest,
         answers_only=answers_only,
+        unit_check=not no_unit_check,
     )
     if not run_command(job, running):
         return

@@ -14,9 +14,9 @@ from distsparse.io.datasets import Layout
 from distsparse.jobs.classify import blocks
 from distsparse.jobs.classify.job import SECONDS_TO_ENCODE, ClassifyJob, unencoded
 from distsparse.jobs.classify.training import Profile
-from distsparse.jobs.classify.units import refuse_strange
 from distsparse.jobs.runtime.job import location_of
 from distsparse.jobs.runtime.run import Run
+from distsparse.jobs.units import refuse_strange
 from distsparse.labelling.extension import Clustering
 from distsparse.samples.types import Block
 from distsparse.stores import cubes, locations

@@ -28,6 +28,7 @@ from distsparse.jobs.cluster.storage import Folder
 from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source
 from distsparse.jobs.runtime.run import Run
+from distsparse.jobs.units import refuse_inputs_in_other_units
 from distsparse.kernels.threads import blas_threads_for, serial_blas, thread_count
 from distsparse.labelling.built import Built
 from distsparse.labelling.rounds import FIXED, Round, record_of
@@ -58,6 +59,7 @@ class ClusterJob(Job):
     partitions: int | None = None
     suggest: int = 0
     answers_only: bool = False
+    unit_check: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,6 +89,8 @@ class ClusterJob(Job):
         given = [n for n in FIXED if self.settings[n] not in (None, "auto", "precomputed")]
         if not self._input.has_features and given:
             raise InputError(f"A given graph is used as it is: leave out `{'`, `'.join(given)}`.")
+        if self.unit_check and self._input.has_features:
+            refuse_inputs_in_other_units(self._input.dataset)
         return self._checked_cost()
 
     def _checked_cost(self) -> float:

@@ -24,6 +24,7 @@ def cluster(
     partitions: int | None = None,
     suggest: int = 0,
     answers_only: bool = False,
+    unit_check: bool = True,
     overwrite: bool = False,
     client: "Client | None" = None,
     **options: Any,
@@ -51,6 +52,8 @@ def cluster(
     answers_only
         Whether to leave out the samples' points and graphs, from which much of the data could be
         recovered. Later rounds, suggestions and the labelling of new samples need them.
+    unit_check
+        Whether to refuse an input without labels that seems to be in other units than those with.
     overwrite
         Whether to replace another job's result at `output`.
     client
@@ -83,6 +86,7 @@ def cluster(
         partitions=partitions,
         suggest=suggest,
         answers_only=answers_only,
+        unit_check=unit_check,
     )
     run_job(job, client=client, overwrite=overwrite)
     return cubes.open_cube(output)

@@ -260,3 +260,10 @@ def test_the_command_labels_a_table_in_its_own_terms(tmp_path, capsys):
     assert capsys.readouterr().out == printed
     assert main([*command, "--model", "exact"]) == 2
     assert main([*command, "--class-sizes", "ash=1,ash=2", "--overwrite"]) == 2
+
+
+def test_a_further_input_in_other_units_is_refused_unless_that_is_waived(run):
+    inputs = [data_set(), data_set(1000 * POINTS[:50], np.full(50, -1))]
+    with pytest.raises(InputError, match="other units"):
+        run(inputs)
+    assert run(inputs, unit_check=False, affinity="gaussian").sizes["sample"] == N + 50
