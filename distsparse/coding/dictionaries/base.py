@@ -7,10 +7,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import linalg, sparse
 
-from distsparse.coding.dictionaries.pricing import Panels, Pricing, Question, Shortlist, pack
+from distsparse.coding.dictionaries.panels import Grid
+from distsparse.coding.dictionaries.searching import Scan, Search
+from distsparse.coding.dictionaries.shortlists import Question, Shortlist
 from distsparse.kernels.threads import spans
 
 _SPREAD_ROWS = 4096
+_GRID_SAMPLE = 1024
+_NEAR_ROUNDS = 3
+_MANY = 16_000  # Atoms. With fewer, too many lie near the penalty for bytes or cells to help.
+_LARGE = 1e7  # Values. With fewer, a pass over all atoms costs no more than the rest of a round.
 
 
 class Taken(NamedTuple):
@@ -47,6 +53,10 @@ class Dictionary(Protocol):
     def in_memory(self) -> "ArrayDictionary | None":
         """The dictionary as one array, if that is how this process holds it."""
 
+    @property
+    def near_rounds(self) -> int:
+        """How many of a query's first rounds had best ask only for the likeliest atoms."""
+
     def price(self, question: Question) -> Shortlist: ...
 
     def take(self, indices: np.ndarray) -> Taken: ...
@@ -74,14 +84,12 @@ class ArrayDictionary:
     def in_memory(self) -> "ArrayDictionary":
         return self
 
-    @cached_property
-    def panels(self) -> Panels:
-        return pack(self.atoms, self.groups)
+    @property
+    def near_rounds(self) -> int:
+        return near_rounds_if_held(self)
 
     def price(self, question: Question) -> Shortlist:
-        pricing = Pricing(question)
-        pricing.scan(self.atoms, self.panels)
-        return pricing.shortlist()
+        return self._pricer.price(question)
 
     def take(self, indices: np.ndarray) -> Taken:
         return Taken(self.atoms, self.groups, indices.copy())
@@ -91,6 +99,23 @@ class ArrayDictionary:
         return joint_spread(
             _spread_of(self.atoms[block], self.groups[block], self.n_groups) for block in blocks
         )
+
+    @cached_property
+    def _pricer(self) -> Scan | Search:
+        return (Search if self.near_rounds else Scan)(self.atoms, self.groups, grid_for(self))
+
+
+def near_rounds_if_held(dictionary: Dictionary) -> int:
+    n_values = dictionary.n_atoms * max(dictionary.n_features, 16)
+    return _NEAR_ROUNDS if n_values >= _LARGE and dictionary.n_atoms >= _MANY else 0
+
+
+def grid_for(dictionary: Dictionary) -> Grid:
+    if dictionary.n_atoms < _MANY:
+        return Grid.fine(dictionary.n_features)
+    drawn = np.random.default_rng(0).integers(dictionary.n_atoms, size=_GRID_SAMPLE)
+    pool, _, rows = dictionary.take(drawn)
+    return Grid.quickest(pool[rows])
 
 
 def joint_spread(parts: Iterable[Spread]) -> Spread:

@@ -5,14 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from distsparse.coding.dictionaries.base import ArrayDictionary, Spread, Taken, joint_spread
-from distsparse.coding.dictionaries.pricing import (
-    WIDEST_PANEL,
-    Pricing,
-    Question,
-    Shortlist,
-    best_of,
+from distsparse.coding.dictionaries.base import (
+    ArrayDictionary,
+    Spread,
+    Taken,
+    grid_for,
+    joint_spread,
 )
+from distsparse.coding.dictionaries.cells import cells_in_order
+from distsparse.coding.dictionaries.panels import WIDEST_PANEL, Grid, pack_atoms
+from distsparse.coding.dictionaries.pricing import Pricing
+from distsparse.coding.dictionaries.shortlists import Question, Shortlist, best_of
 from distsparse.features.chain import Chain
 from distsparse.features.reductions import n_features_of, parts_of
 from distsparse.features.shifts import Shifts
@@ -37,6 +40,7 @@ class ShiftedDictionary:
     dtype: type[np.floating]
     n_jobs: int | None = None
     in_memory = None
+    near_rounds = 0
 
     def __sizeof__(self) -> int:
         return getattr(self.samples, "nbytes", 0)
@@ -115,13 +119,14 @@ class ShiftedDictionary:
 
     def _scan(self, question: Question) -> Shortlist:
         def price_share(blocks: list[slice]) -> Shortlist:
-            pricing = Pricing(question)
+            pricing = Pricing(question, grid)
             for rows in blocks:
                 block = self._block(rows)
-                pricing.scan(block.atoms, block.panels, self.atom_range(rows).start)
+                panels = pack_atoms(block.atoms, cells_in_order(block.groups), grid)
+                pricing.scan(block.atoms, panels, self.atom_range(rows).start)
             return pricing.shortlist()
 
-        blocks, n_threads = self.block_rows(), thread_count(self.n_jobs)
+        grid, blocks, n_threads = self._grid, self.block_rows(), thread_count(self.n_jobs)
         shares = [blocks[first::n_threads] for first in range(n_threads)]
         return best_of(map_in_threads(price_share, shares, n_threads))
 
@@ -142,6 +147,10 @@ class ShiftedDictionary:
 
     def spread(self) -> Spread:
         return joint_spread(self._block(rows).spread() for rows in self.block_rows())
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return grid_for(self)
 
     @property
     def _width(self) -> int:

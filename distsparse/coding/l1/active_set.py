@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsparse.coding.dictionaries.pricing import TIGHT
+from distsparse.coding.dictionaries.shortlists import TIGHT
 from distsparse.coding.l1 import basis as factors
 from distsparse.coding.l1.basis import LANES, add_multiple, close_gap, squared_length
 from distsparse.kernels import simd

@@ -1,6 +1,7 @@
 """The ℓ1 solver: rounds of batched pricing around a compiled active-set step."""
 
 import math
+import threading
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary
-from distsparse.coding.dictionaries.pricing import TIGHT, Question
+from distsparse.coding.dictionaries.shortlists import TIGHT, Question
 from distsparse.coding.l1.active_set import Scratch, Slots, advance
 from distsparse.coding.l1.basis import LANES, padded
 from distsparse.coding.l1.whitening import Whitened
@@ -21,9 +22,10 @@ CERTIFIED_GAP = 1e-6
 MAX_ROUNDS = 1000
 
 _FLOOR = 0.6  # Atoms that score less than this share of the penalty are no candidates.
+_HIGH_FLOOR = 0.9  # After a near search, less is left to find.
 _SLOT_BYTES = 256e6  # For all the queries that one thread has in flight.
 _CACHE_BYTES = 16e6
-_SLOTS = 128
+_SLOTS = 256
 _SECONDS_FOR_A_THREAD = 0.01  # With less work, threads only wait for each other.
 _USUAL_CODE = 100  # Under a penalty. An equality problem's code has an atom for each row.
 _LONGEST_CODE = 4096  # Under a penalty. It bounds a slot's size when the features are many.
@@ -93,6 +95,8 @@ class Coder:
         self._whitened = None if penalty else Whitened(dictionary, sums)
         self.dictionary = self._whitened.quickest_form() if self._whitened else dictionary
         self._origin = np.zeros(self.dictionary.n_features)
+        # An equality problem's code draws on atoms from everywhere.
+        self.near_rounds = dictionary.near_rounds if penalty else 0
         if not penalty or sums is None:
             return
 
@@ -158,7 +162,8 @@ class _Batch:
         stride = width + capacity
         # Where rounds are dear, longer lists save some of them.
         expected = min(n_rows, _USUAL_CODE) if coder.penalty else n_rows
-        self._length = min(56 + expected // 6 + dictionary.n_atoms // 4000, 1024)
+        priced = dictionary.n_atoms // (4 if coder.near_rounds else 1)
+        self._length = min(56 + expected // 6 + priced // 4000, 1024)
         self._budget = self._length // 3 + dictionary.n_atoms // 10_000
         if dictionary.n_atoms <= 2 * self._length:  # One round can then do it all.
             self._length, self._budget = dictionary.n_atoms, 4 * dictionary.n_atoms
@@ -207,17 +212,20 @@ class _Batch:
             if not len(live):
                 return answers
 
-            shortlist = coder.dictionary.price(self._question(live, excluded[held[live]]))
+            near = rounds[live] < coder.near_rounds
+            shortlist = coder.dictionary.price(self._question(live, excluded[held[live]], near))
             rounds[live] += 1
             optimal = shortlist.largest <= slots.levels[live] * (1 + TIGHT)
             # Where the last round moved nothing, what still looks violated is rounding.
             stalled = ~slots.moved[live]
             ends = slots.arrived[live] & (optimal | stalled) | (rounds[live] > MAX_ROUNDS)
+            ends &= ~near  # Only a pass over every atom certifies.
             if ends.any():
                 answers.append(self._finish(live[ends], held[live[ends]], shortlist.largest[ends]))
                 held[live[ends]] = -1
             if not ends.all():
                 self._advance(live[~ends], shortlist.atoms[~ends], shortlist.largest[~ends])
+            slots.moved[live] |= near  # A near round that found nothing is no stall.
 
     def _start(self, free: np.ndarray, queries: np.ndarray) -> None:
         slots, coder = self._slots, self._coder
@@ -240,13 +248,15 @@ class _Batch:
         sum_residuals = slots.points[live, n_features : n_features + weights.shape[1]]
         return slots.points[live, :n_features], weights * sum_residuals
 
-    def _question(self, live: np.ndarray, excluded: np.ndarray) -> Question:
+    def _question(self, live: np.ndarray, excluded: np.ndarray, near: np.ndarray) -> Question:
         residuals, offsets = self._duals(live)
         if not offsets.size:
             offsets = np.zeros((len(live), self._coder.dictionary.n_groups))
         levels = self._slots.levels[live]
-        floors = np.where(levels < np.inf, _FLOOR * levels, 0.0)
-        return Question(residuals, offsets, levels, floors, excluded, self._length)
+        share = _HIGH_FLOOR if self._coder.near_rounds else _FLOOR
+        floors = np.where(levels < np.inf, share * levels, 0.0)
+        asked = (residuals, offsets, levels, floors, excluded, near, self._length)
+        return Question(*asked, asker=threading.get_ident(), slots=live)
 
     def _advance(self, live: np.ndarray, candidates: np.ndarray, largest: np.ndarray) -> None:
         slots, coder = self._slots, self._coder

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from distsparse.coding.dictionaries.base import ArrayDictionary, Dictionary, Spread, Taken
-from distsparse.coding.dictionaries.pricing import Question, Shortlist
+from distsparse.coding.dictionaries.shortlists import Question, Shortlist
 from distsparse.samples.blocks import row_slices
 
 _NULL = 1e-13  # Directions this much shorter than the atoms are rounding.
@@ -22,6 +22,7 @@ class Whitened:
     """
 
     in_memory = None
+    near_rounds = 0
 
     def __init__(self, dictionary: Dictionary, sums: np.ndarray | None) -> None:
         counts, means, factor = dictionary.spread()

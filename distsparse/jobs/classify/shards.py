@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from distsparse.coding.dictionaries.base import Dictionary, Spread, Taken, joint_spread
-from distsparse.coding.dictionaries.pricing import Question, Shortlist, best_of
+from distsparse.coding.dictionaries.base import (
+    Dictionary,
+    Spread,
+    Taken,
+    joint_spread,
+    near_rounds_if_held,
+)
 from distsparse.coding.dictionaries.shifted import ShiftedDictionary
+from distsparse.coding.dictionaries.shortlists import Question, Shortlist, best_of
 from distsparse.jobs.classify.plan import Plan, room_of
 from distsparse.jobs.classify.training import Model
 from distsparse.jobs.dask.executor import DaskExecutor
@@ -39,6 +45,7 @@ class ShardedDictionary:
         self._shifted, self._executor = shifted, executor
 
         workers, is_held = executor.workers(), plan.kind == "sharded"
+        self.near_rounds = near_rounds_if_held(shifted) if is_held else shifted.near_rounds
         n_threads, n_samples = sum(worker.threads for worker in workers), shifted.samples.shape[0]
         n_bytes = plan.needs.atoms if is_held else plan.needs.samples
         each = math.ceil(max(n_bytes / _SHARD_BYTES, self.n_atoms / _SHARD_ATOMS) / n_threads)
