@@ -1,7 +1,7 @@
 """A sparse classifier's atoms, and the solver that codes queries over them."""
 
 import threading
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy import sparse
@@ -47,10 +47,12 @@ class Atoms:
         """Whether the solver can work with atoms that are sharded or regenerated."""
         return not self.occlusion
 
-    def part(self, rows: slice, is_held: bool) -> Dictionary:
+    def part(self, rows: slice, is_held: bool, spare_bytes: float) -> Dictionary:
         """The atoms of some samples, numbered from 0: in one array, or else regenerated."""
         part, span = self.shifted.part(rows), self.shifted.atom_range(rows)
-        return part.held(None if self.stored is None else self.stored[span]) if is_held else part
+        if not is_held:
+            return replace(part, spare_bytes=spare_bytes)
+        return part.held(None if self.stored is None else self.stored[span])
 
     def use(self, dictionary: Dictionary) -> None:
         """Solve against `dictionary`, which has the same atoms as `shifted`."""

@@ -1,5 +1,6 @@
 """What a round of pricing asks and answers, and the running lists of each query's best atoms."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,14 @@ class Shortlist(NamedTuple):
     # and the penalty both, and close to the penalty it is exact.
     largest: np.ndarray
 
+    def put(self, queries: np.ndarray, answers: "Shortlist") -> None:
+        """Replace the answers to some of the queries."""
+        for whole, part in zip(self, answers, strict=True):
+            whole[queries] = part
+
+
+Price = Callable[[Question], Shortlist]
+
 
 class Lists(NamedTuple):
     """Shortlists in the making. An atom enters if it scores more than its query's cut."""
@@ -59,6 +68,17 @@ class Lists(NamedTuple):
     def closed(self, length: int) -> Shortlist:
         _close(self, length)
         return Shortlist(self.atoms[:, :length], self.scores[:, :length], self.largest)
+
+
+def answer_apart(
+    question: Question, chosen: np.ndarray, price: Price, otherwise: Price
+) -> Shortlist:
+    """Answer the `chosen` queries in one way, and the others in another."""
+    found = Lists.empty(question).closed(question.length)
+    for queries, answer in ((chosen, price), (~chosen, otherwise)):
+        if queries.any():
+            found.put(queries, answer(question.of(queries)))
+    return found
 
 
 def best_of(shortlists: list[Shortlist]) -> Shortlist:

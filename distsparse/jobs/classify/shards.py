@@ -54,9 +54,10 @@ class ShardedDictionary:
 
         shares = np.cumsum([room_of(worker) for worker in workers], dtype=float)
         homes = np.searchsorted(shares / shares[-1], (edges[:-1] + edges[1:]) / (2 * n_samples))
+        spare = (shares[-1] - n_bytes) / n_samples
         self._shards = [
-            executor.place("shard", workers[home], _load, model, slice(start, stop), is_held)
-            for home, (start, stop) in zip(homes, pairwise(edges), strict=True)
+            executor.place("shard", workers[home], _load, model, slice(*rows), is_held, spare)
+            for home, rows in zip(homes, pairwise(edges), strict=True)
         ]
 
     def price(self, question: Question) -> Shortlist:
@@ -92,9 +93,9 @@ class ShardedDictionary:
         return self._executor.call_each(name, function, calls)
 
 
-def _load(model: Model, rows: slice, is_held: bool) -> Dictionary:
+def _load(model: Model, rows: slice, is_held: bool, spare_per_sample: float) -> Dictionary:
     assert model.classifier.atoms_ is not None
-    return model.classifier.atoms_.part(rows, is_held)
+    return model.classifier.atoms_.part(rows, is_held, spare_per_sample * (rows.stop - rows.start))
 
 
 def _price(shard: Dictionary, question: Question) -> Shortlist:

@@ -77,7 +77,7 @@ def test_a_recalled_ceiling_hides_no_violation(move):
         assert_allclose(found.largest, scores.max(axis=1), rtol=1e-12)
 
 
-def test_atoms_on_a_curved_surface_are_priced_about_once(monkeypatch):
+def test_atoms_on_a_curved_surface_are_priced_far_less_often(monkeypatch):
     random, scan, passes = np.random.default_rng(2), pricing._scan, []
     points = np.exp(1j * random.random((6040, 8)) @ random.normal(size=(8, 20))).view(float)
     atoms, queries = np.split(points / np.sqrt(20), [6000])
@@ -89,7 +89,10 @@ def test_atoms_on_a_curved_surface_are_priced_about_once(monkeypatch):
 
     monkeypatch.setattr(pricing, "_scan", counting)
     sparse_code(atoms, queries, 0.1, sums=[1], n_jobs=1)
-    assert 1 < sum(passes) / len(queries) < 1.7
+    searched = sum(passes)
+    monkeypatch.setattr(base, "_LARGE", np.inf)
+    sparse_code(atoms, queries, 0.1, sums=[1], n_jobs=1)
+    assert len(queries) < searched < 0.75 * (sum(passes) - searched)
 
 
 def test_a_code_does_not_depend_on_its_batch_or_on_earlier_ones():
