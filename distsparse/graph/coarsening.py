@@ -13,6 +13,8 @@ from distsparse.samples.partition import Partition
 
 Result = TypeVar("Result")
 
+_LEAST_GROUPS = 10_000
+_GROUPS_PER_KEPT = 5  # These resolve the classes about as finely as labels can.
 _MOST_LINKS = 0.6  # Of a level's vertices, the share that may merge. The weakest links wait.
 _JITTER = 1e-3  # Of the masses. It breaks the ties in a graph of equal weights.
 _MOST_LOSS = 0.18  # Neighbour graphs lose up to 0.15, and graphs of random edges 0.2 and more.
@@ -34,28 +36,37 @@ class Coarsening:
     kept: np.ndarray
     kept_groups: np.ndarray
 
-    def solve(
-        self, solver: Callable[[Graph], tuple[np.ndarray, Result]]
-    ) -> tuple[np.ndarray, Result]:
-        """Run a `solver`, which gives signals on the own vertices and a result that all share.
-
-        It runs on the coarse graph, and on the first partition alone if that graph is small.
-        The signals come back on the fine one.
-        """
-        if self.coarse is self.fine:
-            return solver(self.fine)
+    def run(self, solver: Callable[[Graph], Result]) -> Result:
+        """Run a `solver` on the coarse graph: on the first partition alone, if that is small."""
         groups, adjacency = self.coarse.partition, self.coarse.adjacency
-        if groups.n_partitions == 1 or groups.reduce(adjacency.nnz) > _MOST_GATHERED:
-            signals, result = solver(self.coarse)
-            return self.refined(signals), result
+        if not self._is_gathered():
+            return solver(self.coarse)
         rows = [(adjacency.data, adjacency.indices, adjacency.indptr)]
         parts, found = groups.all_to_all(rows + [None] * (groups.n_partitions - 1)), None
         if groups.rank == 0:
             size = groups.n_vertices
             pieces = [sparse.csr_array(tuple(part), (len(part[2]) - 1, size)) for part in parts]
             found = solver(Graph(Partition.whole(size, groups.n_jobs), sparse.vstack(pieces)))
-        signals, result = groups.broadcast(found)
-        return self.refined(signals[groups.start : groups.stop]), result
+        return groups.broadcast(found)
+
+    def on_fine(self, signals: np.ndarray) -> np.ndarray:
+        """The signals that a solver has `run` to, carried to the own vertices."""
+        groups = self.coarse.partition
+        if self._is_gathered():
+            signals = signals[groups.start : groups.stop]
+        return signals if self.coarse is self.fine else self.refined(signals)
+
+    def mean_degrees(self) -> np.ndarray:
+        """For every group of all partitions, the mean degree of its members."""
+        groups, degree = self.coarse.partition, self.fine.degree
+        sums, sizes = (group_sums(groups, self.group, each) for each in (degree, degree**0))
+        return groups.gather(sums / sizes)
+
+    def _is_gathered(self) -> bool:
+        groups = self.coarse.partition
+        if self.coarse is self.fine or groups.n_partitions == 1:
+            return False
+        return groups.reduce(self.coarse.adjacency.nnz) <= _MOST_GATHERED
 
     def refined(self, signals: np.ndarray) -> np.ndarray:
         """Signals on the own groups, carried to the own vertices.
@@ -90,13 +101,17 @@ class Coarsening:
         return refined
 
 
-def coarsen(graph: Graph, kept: np.ndarray, size: int) -> Coarsening:
+def coarse_size(n_kept: int) -> int:
+    return _LEAST_GROUPS + _GROUPS_PER_KEPT * n_kept
+
+
+def coarsen(graph: Graph, kept: np.ndarray, size: int | None = None) -> Coarsening:
     """Merge vertices, level by level, until only `size` are left that could merge further.
 
     The vertices `kept` stay alone. Just above that size few merge, so nothing jumps there. A graph
     whose smooth signals would not survive merging stays as it is.
     """
-    partition = graph.partition
+    partition, size = graph.partition, size or coarse_size(len(kept))
     group = np.arange(partition.start, partition.stop, dtype=np.int32)
     whole = Coarsening(graph, graph, group, kept, kept)
     if partition.n_vertices - len(kept) <= size:

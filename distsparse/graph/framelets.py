@@ -1,10 +1,12 @@
 """The tight wavelet frame transform on a graph. Equation numbers are those of the paper."""
 
+import copy
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.polynomial import Chebyshev
 
 from distsparse.errors import InputError
 from distsparse.graph.chebyshev import FilterBank, Response
@@ -58,18 +60,28 @@ class Framelets:
         self, graph: Graph, family: Family, levels: int, n_terms: int, low_pass: bool = True
     ) -> None:
         self.graph = graph
-        self._low, *self._high = masks_of(family)
+        low, *self._high = masks_of(family)
         self.n_bands = levels * len(self._high) + low_pass
         self.band_levels = np.repeat(np.arange(levels), len(self._high))
         # The paper's N suits level 1 only. Each level doubles the masks' argument, and the last
         # must still stay within [0, π].
-        self.bound, laplacian = graph.spectral_bound(), graph.laplacian()
+        self.bound, self._laplacian = graph.spectral_bound(), graph.laplacian()
         self.scale = 2.0 ** -(math.ceil(math.log2(self.bound / np.pi)) + levels - 1)
-        self._banks = []
+        self._responses = []
         for level in range(levels):
-            masks = [*self._high, self._low] if low_pass or level < levels - 1 else self._high
-            responses = [_dilated(mask, self.scale * 2**level) for mask in masks]
-            self._banks.append(FilterBank.fit(laplacian, self.bound, responses, n_terms))
+            masks = [*self._high, low] if low_pass or level < levels - 1 else self._high
+            self._responses.append([_dilated(mask, self.scale * 2**level) for mask in masks])
+        self._banks = self._fit_banks(n_terms)
+
+    def shortened(self, n_terms: int) -> Self:
+        """Nearly the same transform in few terms, whose error is small beside the frequency."""
+        short = copy.copy(self)
+        short._responses = [
+            [_exact_at_zero(response, self.bound, n_terms) for response in level]
+            for level in self._responses
+        ]
+        short._banks = short._fit_banks(n_terms)
+        return short
 
     def analyze(self, block: np.ndarray, bands: np.ndarray, scratch: np.ndarray) -> None:
         """Write the transform of `block` into the stack `bands`."""
@@ -85,17 +97,28 @@ class Framelets:
             stack[0] = self._banks[level].synthesize(stack, scratch)
         return self._banks[0].synthesize(self._stack_of(0, bands), scratch)
 
-    def high_pass_gain(self, eigenvalues: np.ndarray) -> np.ndarray:
-        """The root of the summed squares of the high-pass bands' responses."""
-        passed, energy = np.ones_like(eigenvalues), np.zeros_like(eigenvalues)
-        for level in range(len(self._banks)):
-            frequencies = self.scale * 2**level * eigenvalues
-            energy += sum((passed * mask(frequencies)) ** 2 for mask in self._high)
-            passed = passed * self._low(frequencies)
-        return np.sqrt(energy)
+    def high_pass_responses(self, eigenvalues: np.ndarray) -> np.ndarray:
+        """(bands, eigenvalues)."""
+        passed, bands = np.ones_like(eigenvalues), []
+        for responses in self._responses:
+            bands += [passed * response(eigenvalues) for response in responses[: len(self._high)]]
+            passed = passed * responses[-1](eigenvalues)
+        return np.array(bands)
+
+    def _fit_banks(self, n_terms: int) -> list[FilterBank]:
+        return [
+            FilterBank.fit(self._laplacian, self.bound, level, n_terms) for level in self._responses
+        ]
 
     def _stack_of(self, level: int, bands: np.ndarray) -> np.ndarray:
         return bands[level * len(self._high) :][: len(self._high) + 1]
+
+
+def _exact_at_zero(response: Response, bound: float, n_terms: int) -> Response:
+    """A polynomial of `n_terms` terms that interpolates the response's slope from frequency 0."""
+    first = response(np.zeros(1))[0]
+    slope = Chebyshev.interpolate(lambda at: (response(at) - first) / at, n_terms - 2, [0, bound])
+    return lambda eigenvalues: first + eigenvalues * slope(eigenvalues)
 
 
 def _dilated(mask: Response, factor: float) -> Response:

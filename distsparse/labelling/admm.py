@@ -6,25 +6,21 @@ T may vary by vertex. The objective is divided by ν, so that columns with diffe
 only at the labels.
 
 Each step is reflected and drawn towards an anchor that is renewed from time to time (Halpern's
-iteration with restarts), which takes several times fewer steps on these linear programs.
+iteration with restarts), which takes several times fewer steps on these linear programs. All but
+the last steps use a rough H of fewer terms, and only the true one can end the iteration.
 """
 
 from typing import Any
 
 import numpy as np
 
-from distsparse.errors import InputError
-from distsparse.graph.framelets import Framelets
-from distsparse.graph.laplacian import Graph
 from distsparse.graph.products import LANES
 from distsparse.kernels.compiled import kernel
 from distsparse.kernels.simd import load, maximum, minimum, repeat, splat, store
 from distsparse.labelling.conjugate_gradients import HELD, Smoother
+from distsparse.labelling.penalties import Penalty
 from distsparse.labelling.progress import Convergence, Watcher
-from distsparse.labelling.settings import Settings
 
-_TOL = 5e-3  # The classes settle long before the objective does.
-_MAX_ITER = 20_000
 _BALANCE = 10.0  # Dual steps over primal ones, on a graph of unit degree.
 _RESTART_GROWTH = 1.4  # Each anchor is kept until the count of steps has grown by this factor.
 _FLOOR = 1e-3
@@ -33,66 +29,72 @@ _FLOOR = 1e-3
 class PrimalDual:
     """The iteration, for up to sixteen problems on one graph."""
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
-        self.graph = graph
-        self.model = "exact" if settings.trust_labels else settings.model
-        self.tol, self.max_iter = settings.tol or _TOL, settings.max_iter or _MAX_ITER
-        self.frame = Framelets(
-            graph, settings.family, settings.levels, settings.n_terms, low_pass=False
-        )
-        if self.frame.high_pass_gain(np.zeros(1))[0] > 1e-6:
-            raise InputError("For clustering, every high-pass mask must be zero at frequency 0.")
+    def __init__(self, penalty: Penalty, model: str, tol: float, max_iter: int) -> None:
+        self.penalty, self.model, self.tol, self.max_iter = penalty, model, tol, max_iter
+        self.graph = graph = penalty.graph
         # If H's gain is at most slope·λ, then ‖D^-½ H D^-½‖ ≤ 2·slope, which bounds the steps.
-        eigenvalues = np.linspace(1e-3, 1, 1000) * self.frame.bound
-        self.slope = float((self.frame.high_pass_gain(eigenvalues) / eigenvalues).max())
-        self._mean_degree = graph.mean_degree or 1.0
-        step = 1 / (2 * self.slope * np.maximum(graph.degree, 0.01 * self._mean_degree))
-        balance = _BALANCE * self._mean_degree
+        step = 1 / (2 * penalty.slope * np.maximum(graph.degree, 0.01 * penalty.mean_degree))
+        balance = _BALANCE * penalty.mean_degree
         self._per_vertex = [
-            graph.per_row(each) for each in (step / balance, step * balance, graph.degree)
+            graph.per_row(each) for each in (step / balance, step * balance, penalty.degree)
         ]
-        self._band_weights = (0.25**self.frame.band_levels).astype(np.float32)
         self._start = Smoother(graph.laplacian(), 0.0, 1, 1e-5, self.max_iter)
 
     def solve(
-        self, vertices: np.ndarray, weights: np.ndarray, targets: np.ndarray, watcher: Watcher
+        self,
+        vertices: np.ndarray,
+        weights: np.ndarray,
+        targets: np.ndarray,
+        watcher: Watcher,
+        start: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Convergence]:
-        """The block of solutions. `weights` is each label's 1/ν in each column, or 0 to omit it."""
-        graph, width = self.graph, targets.shape[1]
+        """The block of solutions. `weights` is each label's 1/ν in each column, or 0 to omit it.
+
+        It begins with the harmonic extension of the labels' values at the `start`, or the targets.
+        """
+        graph, penalty, width = self.graph, self.penalty, targets.shape[1]
+        band_weights, n_bands = penalty.band_weights, len(penalty.band_weights)
         primal_step, dual_step, degree = self._per_vertex
         fidelity = self._fidelity(vertices, weights, targets)
 
         def initial_arrays() -> dict[str, np.ndarray]:
-            stiffness = HELD * self._mean_degree * (weights > 0)
-            harmonic, _ = self._start.solve(vertices, stiffness, targets, watcher.within("start"))
-            primal, dual = graph.zeros(width, 2), graph.zeros(width, 2 * self.frame.n_bands)
+            stiffness = HELD * penalty.mean_degree * (weights > 0)
+            values = targets if start is None else start
+            harmonic, _ = self._start.solve(vertices, stiffness, values, watcher.within("start"))
+            primal, dual = graph.zeros(width, 2), graph.zeros(width, 2 * n_bands)
             primal[:] = harmonic
-            return {"primal": primal, "dual": dual}
+            return {"primal": primal, "dual": dual, "rough_steps": np.zeros(1, np.int64)}
 
         state = watcher.begin(initial_arrays)
         primal, primal_anchor = state.arrays["primal"]
         dual, dual_anchor = np.split(state.arrays["dual"], 2)
-        bands, scratch = graph.zeros(width, self.frame.n_bands), graph.zeros(width, 2)
+        bands, scratch = graph.zeros(width, n_bands), graph.zeros(width, 2)
+        rough_steps = state.arrays["rough_steps"]  # Zero until they are over.
         while not state.done:
+            rough = None if rough_steps[0] else penalty.rough
+            transform = rough or penalty.transform
             state.iteration += 1
-            first, last = _epoch(state.iteration)
-            restarts = state.iteration >= min(last, self.max_iter)
-            trust = (state.iteration - first + 1) / (state.iteration - first + 2)
+            step = state.iteration - int(rough_steps[0])
+            first, last = _epoch(step)
+            restarts = step >= last or state.iteration >= self.max_iter
+            trust = (step - first + 1) / (step - first + 2)
             # The shares of the step's result, of the iterate before it, and of the anchor.
             mix = np.array([1, 0, 0] if restarts else [2 * trust, -trust, 1 - trust], np.float32)
-            self.frame.analyze(primal, bands, scratch)
+            transform.analyze(primal, bands, scratch)
             if restarts:
-                objective = self._total(degree, self._band_weights[:, None, None] * bands)
+                objective = self._total(degree, band_weights[:, None, None] * bands)
                 primal_anchor[:], dual_anchor[:] = primal, dual
-            _ascend(dual_step, degree, self._band_weights, bands, mix, dual_anchor, dual)
-            gradient = self.frame.synthesize(bands, scratch)
+            _ascend(dual_step, degree, band_weights, bands, mix, dual_anchor, dual)
+            gradient = transform.synthesize(bands, scratch)
             _descend(primal_step, gradient, *fidelity, mix, primal_anchor, primal)
             if restarts:
                 state.residuals = self._residuals(
                     primal - primal_anchor, dual - dual_anchor, objective
                 )
                 converged = max(state.residuals.values()) <= self.tol
-                state.done = converged or state.iteration >= self.max_iter
+                if converged and rough:
+                    rough_steps[0] = state.iteration
+                state.done = (converged and not rough) or state.iteration >= self.max_iter
                 primal_anchor[:], dual_anchor[:] = primal, dual
             watcher.on_step(state)
         return primal, Convergence.of(state, self.tol)
@@ -124,7 +126,7 @@ class PrimalDual:
         infeasibility = self._total(degree[owned] / dual_step[owned], dual_move)
         gradient = self._total(1 / primal_step[owned], primal_move[None])
         # An optimum of zero, as between separate components, must not ask for exact arithmetic.
-        unit = self.slope * self._mean_degree**2 * self.graph.partition.n_vertices
+        unit = self.penalty.slope * self.penalty.mean_degree**2 * self.graph.partition.n_vertices
         return {
             "primal": float((infeasibility / (objective + _FLOOR * unit)).max()),
             "dual": float(gradient.max() / unit),

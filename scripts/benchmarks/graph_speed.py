@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from distsparse import FrameletClustering, GraphFramelet, nearest_neighbors
 from distsparse.graph.laplacian import Graph
 from distsparse.labelling.admm import PrimalDual
+from distsparse.labelling.penalties import Penalty
 from distsparse.labelling.progress import Watcher
 from distsparse.labelling.settings import Settings
 from distsparse.samples.partition import Partition
@@ -98,7 +99,7 @@ def admm() -> None:
     adjacency, _, given = four_nine_graph("gaussian")
     known = np.flatnonzero(given != -1)
     graph = Graph(Partition.whole(len(given)), adjacency)
-    solver = PrimalDual(graph, Settings("exact", tol=1e-12, max_iter=400))
+    solver = PrimalDual(Penalty.of(graph, Settings(), error=0), "exact", 1e-12, 400)
     for n_problems in (1, 16):
         targets, clock = np.repeat(given[known, None], n_problems, axis=1), []
         watcher = Watcher(lambda state, clock=clock: clock.append(time.perf_counter()))

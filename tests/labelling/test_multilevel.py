@@ -5,6 +5,7 @@ import pytest
 
 from distsparse.graph import coarsening
 from distsparse.graph.laplacian import Graph
+from distsparse.labelling.framelet_models import fit_framelet_model
 from distsparse.labelling.progress import UNWATCHED
 from distsparse.labelling.quadratic import model as quadratic
 from distsparse.labelling.settings import Settings
@@ -17,7 +18,7 @@ def fit(problem, monkeypatch):
     _, truth, adjacency, labels = problem(3000, 60, 3)
 
     def on_groups(size, partition=None):
-        monkeypatch.setattr(quadratic, "coarse_size", lambda _: size)
+        monkeypatch.setattr(coarsening, "coarse_size", lambda _: size)
         partition = partition or Partition.whole(3000)
         graph = Graph(partition, adjacency[partition.start : partition.stop])
         return quadratic.fit_quadratic(graph, labels, Settings(), UNWATCHED)
@@ -50,3 +51,20 @@ def test_partitions_agree_whether_or_not_one_solves_for_all(fit, monkeypatch, mo
     whole, parts = fit(240), run_partitioned([0, 1000, 1010, 3000], lambda part: fit(240, part))
     np.testing.assert_allclose(np.vstack([p.solution for p in parts]), whole.solution, atol=1e-5)
     np.testing.assert_allclose(parts[2].held_out, whole.held_out, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["robust", "least-squares"])
+def test_a_coarse_start_ends_at_the_whole_graphs_optimum(problem, monkeypatch, model):
+    _, _, adjacency, labels = problem(400, 30)
+
+    def solve(partition, nu=None):
+        graph = Graph(partition, adjacency[partition.start : partition.stop])
+        return fit_framelet_model(graph, labels, Settings(model, nu=nu, tol=1e-3), UNWATCHED)
+
+    direct = solve(Partition.whole(400), nu=1.0)
+    monkeypatch.setattr(coarsening, "coarse_size", lambda _: 80)
+    started = solve(Partition.whole(400), nu=1.0)
+    assert abs(started.solution - direct.solution).mean() < 2e-3
+    assert run_partitioned([0, 150, 400], solve)[1].nu == pytest.approx(
+        solve(Partition.whole(400)).nu
+    )

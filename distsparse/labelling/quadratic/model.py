@@ -27,8 +27,6 @@ _GRADIENT_TOL = 1e-2
 _MAX_ITER = 5000
 _SAMPLED_LABELS = 256
 _FOLDS = 5
-_LEAST_GROUPS = 10_000
-_GROUPS_PER_LABEL = 5
 
 Solver = Literal["label kernel", "vertex gradients"]
 
@@ -57,21 +55,15 @@ def fit_quadratic(
 
     A view that is `compared` with others needs its surprise even if the labels are trusted.
     """
-    coarsening = coarsen(graph, labels.vertex, coarse_size(len(labels)))
+    coarsening = coarsen(graph, labels.vertex)
     labels = replace(labels, vertex=coarsening.kept_groups)
 
-    def solve(coarse: Graph) -> tuple[np.ndarray, QuadraticFit]:
+    def solve(coarse: Graph) -> QuadraticFit:
         watched = watcher.on(coarse.partition, graph.partition)
-        fit = _fit_on(coarse, labels, settings, watched, compared)
-        return fit.solution, replace(fit, solution=np.zeros(0))
+        return _fit_on(coarse, labels, settings, watched, compared)
 
-    solution, fit = coarsening.solve(solve)
-    return replace(fit, solution=solution)
-
-
-def coarse_size(n_labels: int) -> int:
-    """The groups of unlabelled vertices that resolve the classes as finely as the labels can."""
-    return _LEAST_GROUPS + _GROUPS_PER_LABEL * n_labels
+    fit = coarsening.run(solve)
+    return replace(fit, solution=coarsening.on_fine(fit.solution))
 
 
 def _fit_on(
