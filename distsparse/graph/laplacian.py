@@ -115,8 +115,8 @@ class Graph:
     def normalized_laplacian(self) -> "Operator":
         """I − D^-½ A D^-½, whose spectrum lies in [0, 2]."""
         factor = self.inverse_root_block.ravel()
-        weights = _scale_columns(self._columns, self._weights, factor)
-        return self._operator(np.ones_like(self.degree), weights, -1 / self.root_degree)
+        weights = _scale_entries(self._starts, self._columns, self._weights, factor)
+        return self._operator(np.ones_like(self.degree), weights, -1.0)
 
     def walk(self) -> "Operator":
         """D⁻¹A, which replaces each value by the mean of its neighbours', if it has any."""
@@ -230,10 +230,15 @@ def _bundle_rows(
 
 
 @kernel
-def _scale_columns(columns: np.ndarray, weights: np.ndarray, factor: np.ndarray) -> np.ndarray:
+def _scale_entries(
+    starts: np.ndarray, columns: np.ndarray, weights: np.ndarray, factor: np.ndarray
+) -> np.ndarray:
+    """Multiply each weight by the factors of both its ends."""
     scaled = np.empty(len(weights), np.float32)
-    for at in range(len(weights)):
-        scaled[at] = weights[at] * factor[columns[at]]
+    for bundle in range(len(starts) - 1):
+        for at in range(starts[bundle], starts[bundle + 1]):
+            row = bundle * BUNDLE + at % BUNDLE
+            scaled[at] = factor[row] * weights[at] * factor[columns[at]]
     return scaled
 
 

@@ -96,13 +96,21 @@ class Partition:
             received |= self.transport.swap({rank: messages[rank] for rank in peers}, peers)
         return [received[rank] for rank in range(self.n_partitions)]
 
+    def from_all(self, message: Any) -> list[Any]:
+        """Every partition's `message`. In each round all pass on what they have, which doubles."""
+        held, n = [message], self.n_partitions  # Those of this rank and the next ones, in a ring.
+        while self.transport and (count := len(held)) < n:
+            source, outgoing = (self.rank + count) % n, {(self.rank - count) % n: held[: n - count]}
+            held = [*held, *self.transport.swap(outgoing, [source])[source]]
+        return held[n - self.rank :] + held[: n - self.rank]
+
     def broadcast(self, value: Any) -> Any:
         """The first partition's `value`."""
-        return self.all_to_all([value if self.rank == 0 else None] * self.n_partitions)[0]
+        return self.from_all(value if self.rank == 0 else None)[0]
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """Every partition's `rows`, joined in order of rank."""
-        return np.concatenate(self.all_to_all([rows.copy()] * self.n_partitions))
+        return np.concatenate(self.from_all(rows.copy()))
 
     def reduce(self, value: Any, how: Literal["sum", "min", "max"] = "sum") -> Any:
         """Combine a number or an array over all partitions. Each gets the very same bits."""
@@ -189,10 +197,22 @@ class Halo:
         """Bring the block's halo rows up to date."""
         if self._transport is None:
             return
-        outgoing = {rank: block.take(rows, axis=0) for rank, rows in self._rows_to_send.items()}
-        received = self._transport.swap(outgoing, self._sources)
-        if self._size:
-            np.concatenate([received[rank] for rank in self._sources], out=block[-self._size :])
+        outgoing = {
+            rank: _trimmed(block.take(rows, 0)) for rank, rows in self._rows_to_send.items()
+        }
+        received, first = self._transport.swap(outgoing, self._sources), len(block) - self._size
+        for rows in map(received.__getitem__, self._sources):
+            height, width = rows.shape
+            block[first : first + height, :width], block[first : first + height, width:] = rows, 0
+            first += height
+
+
+def _trimmed(rows: np.ndarray) -> np.ndarray:
+    """Without the last columns if they are zero, as a block's spare ones are."""
+    width = rows.shape[1]
+    while width and not (rows[0, width - 1] or rows[:, width - 1].any()):
+        width -= 1
+    return np.ascontiguousarray(rows[:, :width])
 
 
 @dataclass(frozen=True)

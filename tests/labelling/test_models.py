@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import laplacian
 
+from distsparse.graph import coarsening
 from distsparse.graph.framelets import FAMILIES, Framelets
 from distsparse.graph.laplacian import Graph
 from distsparse.labelling.decisions import choose_mobility
@@ -63,8 +64,13 @@ def least_squares_optimum(matrix, weights, targets):
 
 
 @pytest.mark.parametrize("model", ["exact", "robust", "least-squares"])
-@pytest.mark.parametrize(("family", "levels", "n_classes"), [("haar", 1, 2), ("linear", 2, 3)])
-def test_admm_reaches_the_optimum(problem, model, family, levels, n_classes):
+@pytest.mark.parametrize(
+    ("family", "levels", "n_classes", "n_groups"),
+    [("haar", 1, 2, 200), ("haar", 1, 2, 50), ("linear", 2, 3, 200)],
+)
+def test_admm_reaches_the_optimum(problem, monkeypatch, model, family, levels, n_classes, n_groups):
+    monkeypatch.setattr(coarsening, "coarse_size", lambda _: n_groups)
+    monkeypatch.setattr(coarsening, "_MOST_LOSS", 1)
     n = 200 if levels == 1 else 60
     _, _, adjacency, labels = problem(n, 20, n_classes, "gaussian")
     graph, nu = whole(adjacency), 1.5

@@ -53,18 +53,14 @@ def test_partitions_agree_whether_or_not_one_solves_for_all(fit, monkeypatch, mo
     np.testing.assert_allclose(parts[2].held_out, whole.held_out, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", ["robust", "least-squares"])
-def test_a_coarse_start_ends_at_the_whole_graphs_optimum(problem, monkeypatch, model):
+def test_partitions_choose_one_nu_on_the_coarse_graph(problem, monkeypatch):
+    monkeypatch.setattr(coarsening, "coarse_size", lambda _: 80)
     _, _, adjacency, labels = problem(400, 30)
 
-    def solve(partition, nu=None):
+    def solve(partition):
         graph = Graph(partition, adjacency[partition.start : partition.stop])
-        return fit_framelet_model(graph, labels, Settings(model, nu=nu, tol=1e-3), UNWATCHED)
+        return fit_framelet_model(graph, labels, Settings("robust", max_iter=20), UNWATCHED)
 
-    direct = solve(Partition.whole(400), nu=1.0)
-    monkeypatch.setattr(coarsening, "coarse_size", lambda _: 80)
-    started = solve(Partition.whole(400), nu=1.0)
-    assert abs(started.solution - direct.solution).mean() < 2e-3
-    assert run_partitioned([0, 150, 400], solve)[1].nu == pytest.approx(
-        solve(Partition.whole(400)).nu
-    )
+    whole, parts = solve(Partition.whole(400)), run_partitioned([0, 150, 400], solve)
+    assert parts[1].nu == pytest.approx(whole.nu)
+    np.testing.assert_allclose(np.vstack([p.solution for p in parts]), whole.solution, atol=1e-4)
