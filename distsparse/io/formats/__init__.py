@@ -220,7 +220,3 @@ def _read_label_file(source: Any, options: ReadOptions) -> LabelFile:
         raise IsRaster(location)
     with reading(location, name):
         return read_labels(Request(location, replace(options, labels=())), name)
-
-
-def read_label_file(options: ReadOptions) -> LabelFile | None:
-    return next(iter(read_label_files(options)), None)

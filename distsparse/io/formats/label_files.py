@@ -15,6 +15,7 @@ from distsparse.io.formats import numpy_files
 from distsparse.io.formats.tabular import sheets
 from distsparse.io.labels import as_text, as_texts, choose_label, written
 from distsparse.io.names import counted, listed, may_name_labels, names_ids
+from distsparse.io.numbering import refuse_labels_one_row_off
 from distsparse.io.options import ReadOptions
 from distsparse.io.tables.body import Body
 from distsparse.io.tables.cells import Row
@@ -150,6 +151,8 @@ def join_labels(contents: Contents, file: LabelFile, request: Request) -> None:
     if contents.ids is None:
         _refuse_edges_as_samples(contents, keys, request)
         ids = _row_numbers(contents, keys, file.location, request.options.numbered_from)
+        if request.options.numbered_from is None and not (contents.first_id or "0" in keys):
+            refuse_labels_one_row_off(contents, file)
     else:
         ids = spelled_as(keys, as_texts(contents.ids).tolist(), contents.format == "images")
     positions = keys.get_indexer(pd.Index(ids))
