@@ -72,25 +72,22 @@ def _summary(cube: xr.Dataset) -> xr.Dataset:
 def plot_experiment(cube: CubeLike) -> Figure:
     """Mean error with its standard error along the cube's last axis, one line for each method.
 
-    Further axes become panels. The paper's own figures, where the cube has them, are hollow marks.
-
     Parameters
     ----------
     cube
-        The result of `evaluate` or `reproduce`, or its path or URL.
+        An experiment, or its path or URL. Its further axes become panels.
 
     Returns
     -------
     matplotlib.figure.Figure
-        A figure that pyplot does not hold, to save or to show in a notebook.
+        The curves. The paper's own figures, where the cube has them, are hollow marks.
 
     Examples
     --------
-    >>> import distsparse
-    >>> from sklearn.datasets import load_iris
-    >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.evaluate(iris, "trial.zarr", methods="knn", rounds=2)
-    >>> distsparse.plot_experiment(cube).savefig("plot.png")
+    >>> from distsparse import evaluate, plot_experiment
+    >>> from sklearn.datasets import load_wine
+    >>> trial = evaluate(load_wine(as_frame=True).frame, "wine.zarr", methods="knn", rounds=2)
+    >>> plot_experiment(trial).savefig("errors.png")
     """
     cube = as_cube(cube, "experiment")
     if "embedding" in cube:

@@ -1,4 +1,7 @@
-"""Plots of a classification or clustering cube that need nothing but the cube."""
+"""Plots of a classification or clustering cube that need nothing but the cube.
+
+Pyplot holds none of the figures. Save them, or show them in a notebook.
+"""
 
 from typing import Any
 
@@ -9,16 +12,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from distsparse.errors import InputError
-from distsparse.report.style import BLUE, GREY, INK, RED, new_figure, short, styled
+from distsparse.kernels.threads import spans
+from distsparse.report.style import BLUE, GREY, INK, RED, class_name, new_figure, styled
 from distsparse.report.tallies import CONFIDENCE_EDGES, CubeLike, Tally, as_tally
 
-MOST_CLASSES = 40
-_NO_LABEL = "(no label)"
+MOST_IN_MATRIX = 20
+_MOST_IN_COLUMN = 30
+_MOST_BARS = 120
+_NAME_LENGTH = 32
 
 
 @styled
 def plot_class_counts(cube: CubeLike | Tally) -> Figure:
-    """The number of samples that each class received; of many classes, the largest.
+    """The number of samples that each class received.
 
     Parameters
     ----------
@@ -28,49 +34,46 @@ def plot_class_counts(cube: CubeLike | Tally) -> Figure:
     Returns
     -------
     matplotlib.figure.Figure
-        A figure that pyplot does not hold, to save or to show in a notebook.
+        A bar for each class, or for the 120 largest.
 
     Examples
     --------
-    >>> import distsparse
-    >>> from sklearn.datasets import load_iris
-    >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
-    >>> distsparse.plot_class_counts(cube).savefig("plot.png")
+    >>> from distsparse import cluster, plot_class_counts
+    >>> import pandas as pd
+    >>> pets = pd.DataFrame({"kg": [4, 5, 3, 30, 35], "label": ["cat", "", "", "dog", ""]})
+    >>> plot_class_counts(cluster(pets, "pets.zarr")).savefig("counts.png")
     """
     tally = as_tally(cube)
     received = tally.by("label")
-    counts = _foremost(received.reindex(tally.classes, fill_value=0))
+    counts = _foremost(received.reindex(tally.classes, fill_value=0), _MOST_IN_COLUMN, _MOST_BARS)
     names, values, colours = list(counts.index), counts.tolist(), [BLUE] * len(counts)
     if n_undecided := received.get("", 0):
-        names, values, colours = [*names, _NO_LABEL], [*values, n_undecided], [*colours, GREY]
-    axes = _bars(names, values, [f"{value:,}" for value in values], colours)
-    axes.set_xlabel(f"Samples{_part_shown(len(counts), len(tally.classes), 'largest')}")
-    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-    return axes.figure
+        names, values, colours = [*names, ""], [*values, n_undecided], [*colours, GREY]
+    title = f"Samples{_part_shown(len(counts), len(tally.classes), 'largest')}"
+    return _bars(title, names, values, [f"{value:,}" for value in values], colours)
 
 
 @styled
 def plot_confidence(cube: CubeLike | Tally) -> Figure:
-    """A histogram of confidence. Where the truth is known, wrong answers are set apart.
+    """A histogram of the answers' confidence.
 
     Parameters
     ----------
     cube
-        A classification or clustering, or its path or URL.
+        A classification or clustering, with true labels or without, or its path or URL.
 
     Returns
     -------
     matplotlib.figure.Figure
-        A figure that pyplot does not hold, to save or to show in a notebook.
+        Bars from 0 to 1. Where the truth is known, the wrong answers are red.
 
     Examples
     --------
-    >>> import distsparse
+    >>> from distsparse import classify, plot_confidence
     >>> from sklearn.datasets import load_iris
     >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
-    >>> distsparse.plot_confidence(cube).savefig("plot.png")
+    >>> cube = classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> plot_confidence(cube).savefig("confidence.png")
     """
     others, wrong = as_tally(cube).confidence
     axes: Any = new_figure(2.8).add_subplot(xlim=(0, 1), xlabel="Confidence", ylabel="Samples")
@@ -86,12 +89,12 @@ def plot_confidence(cube: CubeLike | Tally) -> Figure:
 
 @styled
 def plot_reliability(cube: CubeLike | Tally) -> Figure:
-    """The share of right answers against their confidence, for samples with a true label.
+    """The share of right answers against their confidence.
 
     Parameters
     ----------
     cube
-        A classification with true labels, or its path or URL.
+        A cube, or its path or URL. Only the answers that have a true label are drawn.
 
     Returns
     -------
@@ -100,11 +103,11 @@ def plot_reliability(cube: CubeLike | Tally) -> Figure:
 
     Examples
     --------
-    >>> import distsparse
-    >>> from sklearn.datasets import load_iris
-    >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
-    >>> distsparse.plot_reliability(cube).savefig("plot.png")
+    >>> from distsparse import classify, plot_reliability
+    >>> from sklearn.datasets import load_wine
+    >>> wine = load_wine(as_frame=True).frame
+    >>> cube = classify(wine[::2], wine[1::2], "wine.zarr", method="nn")
+    >>> plot_reliability(cube).savefig("reliability.png")
     """
     _class_errors(tally := as_tally(cube))
     counts, *sums = tally.reliability[:, tally.reliability[0] > 0]
@@ -122,74 +125,76 @@ def plot_reliability(cube: CubeLike | Tally) -> Figure:
 
 @styled
 def plot_class_errors(cube: CubeLike | Tally) -> Figure:
-    """The error within each true class; of many classes, the worst.
+    """The error within each true class.
 
     Parameters
     ----------
     cube
-        A classification or clustering with true labels, or its path or URL.
+        A cube with true labels, or its path or URL. A sample without an answer counts as wrong.
 
     Returns
     -------
     matplotlib.figure.Figure
-        A figure that pyplot does not hold, to save or to show in a notebook.
+        A bar for each class, or for the 120 worst, with its count of mistakes.
 
     Examples
     --------
-    >>> import distsparse
+    >>> from distsparse import classify, plot_class_errors
     >>> from sklearn.datasets import load_iris
     >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
-    >>> distsparse.plot_class_errors(cube).savefig("plot.png")
+    >>> cube = classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
+    >>> len(plot_class_errors(cube).axes[0].patches)
+    3
     """
     errors = _class_errors(as_tally(cube))
-    shown = errors.loc[_foremost(errors["error"]).index]
+    shown = errors.loc[_foremost(errors["error"], _MOST_IN_COLUMN, _MOST_BARS).index]
     notes = [f"{row.error:.1f}% ({row.wrong:,} of {row.samples:,})" for row in shown.itertuples()]
-    axes = _bars(list(shown.index), shown["error"].tolist(), notes, [RED])
-    axes.set_xlabel(f"Error (%){_part_shown(len(shown), len(errors), 'worst')}")
-    return axes.figure
+    title = f"Error (%){_part_shown(len(shown), len(errors), 'worst')}"
+    return _bars(title, list(shown.index), shown["error"].tolist(), notes, [RED] * len(notes))
 
 
 @styled
 def plot_confusion(cube: CubeLike | Tally) -> Figure:
-    """The confusion matrix, shaded by share of the true class; of many classes, the worst.
+    """The confusion matrix, shaded by share of the true class.
 
     Parameters
     ----------
     cube
-        A classification or clustering with true labels, or its path or URL.
+        A cube with true labels, or its path or URL.
 
     Returns
     -------
     matplotlib.figure.Figure
-        A figure that pyplot does not hold, to save or to show in a notebook.
+        A row for each true class, and a column for each answer. Of more than 40 classes, the rows
+        are the 20 most mistaken.
 
     Examples
     --------
-    >>> import distsparse
-    >>> from sklearn.datasets import load_iris
-    >>> iris = load_iris(as_frame=True).frame
-    >>> cube = distsparse.classify(iris[::2], iris[1::2], "iris.zarr", method="nn")
-    >>> distsparse.plot_confusion(cube).savefig("plot.png")
+    >>> from distsparse import classify, plot_confusion
+    >>> from sklearn.datasets import load_wine
+    >>> wine = load_wine(as_frame=True).frame
+    >>> cube = classify(wine[::2], wine[1::2], "wine.zarr", method="nn")
+    >>> plot_confusion(cube).savefig("confusion.png")
     """
     tally = as_tally(cube)
     errors, scored = _class_errors(tally), tally.scored
-    truths = list(_foremost(errors["wrong"]).index)
+    truths = list(_foremost(errors["wrong"], 2 * MOST_IN_MATRIX, MOST_IN_MATRIX).index)
     scored = scored[scored["true_label"].isin(truths)]
     others = scored[~scored["label"].isin(truths)].groupby("label")["count"].sum()
-    answers = truths + list(others.nlargest(MOST_CLASSES // 4).index)
+    answers = truths + list(others.nlargest(MOST_IN_MATRIX // 2).index)
     cells = scored.groupby(["true_label", "label"])["count"].sum()
     pairs = pd.MultiIndex.from_product([truths, answers])
     counts = cells.reindex(pairs, fill_value=0).to_numpy().reshape(len(truths), -1)
     shares = counts / errors.loc[truths, "samples"].to_numpy()[:, None]
 
     side = min(9.0, 2.6 + 0.42 * len(answers))
-    axes: Any = new_figure(side, side).add_subplot(xlabel="Answer")
+    height = side * (len(truths) + 8) / (len(answers) + 8)
+    axes: Any = new_figure(height, side).add_subplot(xlabel="Answer")
     axes.set_ylabel(f"True label{_part_shown(len(truths), len(errors), 'most mistaken')}")
     # The square root keeps a rare mistake visible.
     axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
-    size = 9 if len(answers) <= 20 else 6.5
-    names = [short(name or _NO_LABEL, 18) for name in answers]
+    size = min(9, 250 / len(answers) + 0.5)
+    names = [class_name(name, _NAME_LENGTH) for name in answers]
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(
         range(len(names)), names, size=size, **(slant if max(map(len, names)) > 3 else {})
@@ -199,6 +204,8 @@ def plot_confusion(cube: CubeLike | Tally) -> Figure:
         colour = "white" if shares[row, column] > 0.4 else INK
         text = _compact(counts[row, column])
         axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
+    axes.vlines(np.arange(len(answers)) - 0.5, *axes.get_ylim(), color="white")
+    axes.hlines(np.arange(len(truths)) - 0.5, *axes.get_xlim(), color="white")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return axes.figure
@@ -210,8 +217,9 @@ def _class_errors(tally: Tally) -> pd.DataFrame:
     return tally.class_errors()
 
 
-def _foremost(values: pd.Series) -> pd.Series:
-    return values.nlargest(MOST_CLASSES) if len(values) > MOST_CLASSES else values
+def _foremost(values: pd.Series, few: int, most: int) -> pd.Series:
+    """A `few` values stay in their order. Of more, the `most` largest come largest first."""
+    return values.nlargest(most) if len(values) > few else values
 
 
 def _part_shown(n_shown: int, n_classes: int, which: str) -> str:
@@ -224,12 +232,23 @@ def _compact(count: int) -> str:
     return f"{count / 1e3:.0f}k" if count < 1e6 else f"{count / 1e6:.1f}M"
 
 
-def _bars(names: list[str], values: list[float], notes: list[str], colours: list[str]) -> Any:
-    axes = new_figure(0.8 + 0.24 * len(names)).add_subplot()
-    axes.bar_label(axes.barh(range(len(names)), values, color=colours), notes, padding=4, size=9)
-    axes.set_yticks(range(len(names)), map(short, names))
-    axes.set(xlim=(0, 1.25 * max(values) or 1), ylim=(len(names) - 0.4, -0.6))
-    axes.tick_params(axis="y", length=0)
-    axes.ticklabel_format(axis="x", style="plain")
-    axes.grid(axis="x")
-    return axes
+def _bars(
+    title: str, names: list[str], values: list[float], notes: list[str], colours: list[str]
+) -> Figure:
+    """A bar for each name, in two columns on one scale if there are many."""
+    n_columns = 1 + (len(names) > _MOST_IN_COLUMN)
+    n_lines = -(-len(names) // n_columns)
+    pitch, size, room = (0.24, 9.5, 0.02) if n_columns == 1 else (0.19, 8, 0.05)
+    figure = new_figure(0.8 + pitch * n_lines)
+    reach = max(values) * (1.1 + room * max(map(len, notes))) or 1
+    for column, part in enumerate(spans(len(names), n_lines), 1):
+        axes = figure.add_subplot(1, n_columns, column, xlim=(0, reach), ylim=(n_lines - 0.4, -0.6))
+        lines = range(len(names[part]))
+        bars = axes.barh(lines, values[part], color=colours[part])
+        axes.bar_label(bars, notes[part], padding=4, size=size - 0.5)
+        axes.set_yticks(lines, [class_name(name, _NAME_LENGTH) for name in names[part]], size=size)
+        axes.tick_params(axis="y", length=0)
+        axes.set_xticks([])  # Each bar has its number beside it.
+        axes.spines["bottom"].set_visible(False)
+    figure.supxlabel(title, size=10)
+    return figure

@@ -54,3 +54,10 @@ def short(text: object, length: int = 24) -> str:
     """Users' text on one line, without the control characters that would break an SVG file."""
     plain = "".join(character if character.isprintable() else " " for character in str(text))
     return plain if len(plain) <= length else f"{plain[: length - 1]}…"
+
+
+def class_name(name: str, length: int = 24) -> str:
+    """A class for a plot. A long name loses its middle, since many differ only at the end."""
+    whole = short(name or "(no label)", len(name) + length)
+    head = length // 2
+    return whole if len(whole) <= length else f"{whole[:head]}…{whole[head + 1 - length :]}"
