@@ -18,12 +18,13 @@ _MONTH = (
 )
 _CONVERTED = (
     FORMULA + r"[\s\S]*",
+    r"'[\s\S]*",  # So that a leading apostrophe in a table is always ours.
     "[.,($€£]?[0-9][-+0-9 .,:/%$€£()et]*(z|[ap]m)?",  # Such as 007, 1e5, 3/4 and 12:30.
     f"(?=.*[0-9])[-0-9 .,/]*{_MONTH}[-0-9 .,/:]*",  # Dates, and genes such as MARCH1.
     "true|false|#n/a|#[a-z0/]+[!?]",
 )
 # What a spreadsheet would run, or would save in another spelling. JavaScript can read it too.
-FRAGILE = f"^'*(?!(0|-?[1-9][0-9]{{0,10}})$)({'|'.join(_CONVERTED)})$"
+FRAGILE = f"^(?!(0|-?[1-9][0-9]{{0,10}})$)({'|'.join(_CONVERTED)})$"
 _FRAGILE = re.compile(FRAGILE, re.IGNORECASE | re.ASCII)
 
 _WIDTHS = {"label": 26, "text": 90}  # In characters. The other columns fit their cells.

@@ -1,17 +1,24 @@
 """A clustering's samples in two dimensions."""
 
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.typing import ColorType
+from scipy.spatial.distance import cdist
 
 from distsparse.features.chain import FitData
 from distsparse.features.steps.counts import LogCounts
 from distsparse.io import graphs
-from distsparse.io.samples import invalid_rows, rows_source
+from distsparse.io.samples import holds_signals, invalid_rows, rows_source
 from distsparse.report.inputs import Inputs
-from distsparse.report.style import GREY, INK, colours, new_figure, short, styled
+from distsparse.report.style import GREY, INK, class_name, colours, new_figure, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally, read_samples
 from distsparse.samples.blocks import dense
 from distsparse.samples.cells import holds_cells
@@ -22,7 +29,9 @@ _MOST_VALUES = 2**26
 _RUNS = 100
 _COMPONENTS = 30
 _LARGEST_GRAPH = 20_000
-_CLASSES_IN_LEGEND = 20
+_CLASSES_IN_LEGEND = 12  # More colours cannot be told apart, so the classes are named on the map.
+_MOST_NAMED = 100
+_NAME_SIZE = 7.5  # Points.
 
 
 def plot_embedding(cube: CubeLike, *, seed: int = 0) -> Figure:
@@ -31,7 +40,8 @@ def plot_embedding(cube: CubeLike, *, seed: int = 0) -> Figure:
     Parameters
     ----------
     cube
-        A clustering's cube, or its location. The job's input must still be as it read it.
+        A clustering's cube, or its location. Unless it has kept its points, the job's input must
+        still be as it read it.
     seed
         The seed of the samples that are shown, and of their places.
 
@@ -65,7 +75,8 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
     )
     is_given, is_suspect = (samples["given_label"] != "").to_numpy(), samples["suspect"].to_numpy()
 
-    figure = new_figure(6.2)
+    has_legend = len(tally.classes) <= _CLASSES_IN_LEGEND
+    figure = new_figure(6.2 if has_legend else 9)
     axes = figure.add_subplot(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
     axes.set_xlabel(
@@ -74,12 +85,17 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
     size = 14 if len(rows) > 300 else 40
     x, y = points.T
     axes.scatter(x, y, s=size, c=answers, linewidths=0, alpha=0.75)
-    shown = tally.classes[:_CLASSES_IN_LEGEND] + [""] * bool(tally.by("label").get("", 0))
-    legend = [(_key("o", colour_of[name], "none"), short(name or "(no label)")) for name in shown]
+    shown = tally.classes * has_legend + [""] * bool(tally.by("label").get("", 0))
+    legend = [(_key("o", colour_of[name], "none"), class_name(name)) for name in shown]
     # Where nearly all are labelled, outlines would hide the map.
     if 0 < is_given.mean() < 0.5:
         axes.scatter(
-            x[is_given], y[is_given], s=2 * size, c=given[is_given], edgecolors=INK, linewidths=0.8
+            x[is_given],
+            y[is_given],
+            s=(1 + has_legend) * size,
+            c=given[is_given],
+            edgecolors=INK,
+            linewidths=0.8,
         )
         legend.append((_key("o", "white", INK), "label given"))
     if is_suspect.any():
@@ -87,8 +103,53 @@ def draw_embedding(inputs: Inputs, tally: Tally, seed: int = 0) -> Figure:
             x[is_suspect], y[is_suspect], s=110, c=given[is_suspect], marker="X", edgecolors=INK
         )
         legend.append((_key("X", "white", INK), "suspect, in its given colour"))
-    figure.legend(*zip(*legend, strict=True), loc="outside right upper")
+    if legend:
+        place: Any = (
+            {"loc": "outside right upper"}
+            if has_legend
+            else {"loc": "outside upper center", "ncols": 3}
+        )
+        figure.legend(*zip(*legend, strict=True), **place)
+    if not has_legend:
+        _name_classes(figure, points, samples["label"].to_numpy(str), colour_of)
     return figure
+
+
+def _name_classes(
+    figure: Figure, points: np.ndarray, answers: np.ndarray, colour_of: Mapping[str, ColorType]
+) -> None:
+    """Write the largest classes' names at their middles, or as near as other names allow."""
+    (axes,) = figure.axes
+    axes.margins(0.08)
+    low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
+    figure.draw_without_rendering()  # This gives the axes their size.
+    size, font = 72 * axes.bbox.size / figure.dpi, FontProperties(size=_NAME_SIZE)
+    steps = np.mgrid[-14:15, -40:41].reshape(2, -1).T * [2 * _NAME_SIZE, _NAME_SIZE / 2]
+    steps = steps[np.argsort(np.hypot(*steps.T), kind="stable")]
+    centres, halves = np.zeros((2, 0, 2))
+    for name, _ in Counter(answers[answers != ""].tolist()).most_common(_MOST_NAMED):
+        members, text = points[answers == name], class_name(name)
+        middle = members[cdist(members, members).sum(axis=1).argmin()]
+        width = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        half = np.array([0.52 * width + 2, 0.75 * _NAME_SIZE])
+        offers = (middle - low) / (high - low) * size + steps
+        is_free = (abs(offers[:, None] - centres) >= half + halves).any(axis=2).all(axis=1)
+        is_free &= ((offers >= half) & (offers <= size - half)).all(axis=1)
+        if is_free.any():
+            best = is_free.argmax()
+            centres, halves = np.vstack([centres, offers[best]]), np.vstack([halves, half])
+            axes.annotate(
+                text,
+                middle,
+                steps[best],
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                size=_NAME_SIZE,
+                bbox={"boxstyle": "round,pad=0.15", "fc": "#ffffffcc", "ec": colour_of[name]},
+                arrowprops={"arrowstyle": "-", "color": GREY, "shrinkA": 0, "shrinkB": 0},
+                in_layout=False,
+            )
 
 
 def _key(marker: str, fill: ColorType, edge: str) -> Line2D:
@@ -105,12 +166,16 @@ def _key(marker: str, fill: ColorType, edge: str) -> Line2D:
 
 def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, str]:
     """The rows that are shown, their places, and the name of the method."""
-    n_samples, location = inputs.cube.sizes["sample"], inputs.location("data")
+    n_samples = inputs.cube.sizes["sample"]
+    rows = _choose_rows(n_samples, _POINTS, suspects, seed)
+    if inputs.kept and (points := inputs.kept.points(rows)) is not None:
+        is_valid = ~invalid_rows(points)
+        return _of_features(rows[is_valid], points[is_valid], seed)
+    location = inputs.location("data")
     is_graph = graphs.is_graph(location)
-    # Cells and the pixels of encoded photos do not show what the clustering saw.
+    # Cells, signals and the pixels of encoded photos do not show what the clustering saw.
     is_encoded = "encoder" in inputs.cube.attrs.get("choices", {})
-    if is_graph or is_encoded or not inputs.data["data"].size or _has_cells(inputs):
-        rows = _choose_rows(n_samples, _POINTS, suspects, seed)
+    if is_graph or is_encoded or not _has_plain_features(inputs):
         if is_graph and n_samples <= _LARGEST_GRAPH:
             return rows, _map(_hops(inputs, rows), seed, "precomputed"), "t-SNE of path lengths"
         scores = np.nan_to_num(inputs.cube["score"][rows].to_numpy())
@@ -126,13 +191,18 @@ def _embed(inputs: Inputs, suspects: np.ndarray, seed: int) -> tuple[np.ndarray,
     rows, values = rows[is_valid], values[is_valid].astype(np.float64)
     if LogCounts().suits(FitData(values, shape=source.shape[1:] * (source.ndim > 2))):
         values = LogCounts().transform(values)  # Else the map would show the sequencing depth.
+    return _of_features(rows, values, seed)
+
+
+def _of_features(rows: np.ndarray, values: Block, seed: int) -> tuple[np.ndarray, np.ndarray, str]:
     if values.shape[1] == 2:
         return rows, dense(values), "The two features"
     return rows, _map(_principal_components(values, seed), seed), "t-SNE of the features"
 
 
-def _has_cells(inputs: Inputs) -> bool:
-    return holds_cells(rows_source(inputs.data))
+def _has_plain_features(inputs: Inputs) -> bool:
+    data = inputs.data
+    return bool(data["data"].size) and not (holds_cells(rows_source(data)) or holds_signals(data))
 
 
 def _choose_rows(n_samples: int, count: int, suspects: np.ndarray, seed: int) -> np.ndarray:

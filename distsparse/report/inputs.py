@@ -4,21 +4,32 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from distsparse.io.datasets import Layout, layout, open_dataset
-from distsparse.io.job_inputs import answered_roles, unchanged_input
+from distsparse.io.job_inputs import answered_roles, read_options_of, unchanged_input
 from distsparse.io.joining import open_together
-from distsparse.io.labels import as_text
-from distsparse.io.options import ReadOptions
+from distsparse.io.labels import as_text, as_texts
 from distsparse.io.samples import read_rows
 from distsparse.stores import cubes, groups
+from distsparse.stores.clusterings import ClusteringStore
+
+
+def stored_clustering(location: str | None) -> ClusteringStore | None:
+    """The points and graphs that a cube or a model store has kept, if it has."""
+    is_kept = location and groups.store_kind(location) and ClusteringStore.is_in(location)
+    return ClusteringStore.open(location) if location and is_kept else None
 
 
 class Inputs:
     def __init__(self, cube: xr.Dataset) -> None:
         self.cube = cube
-        self.options = ReadOptions(**cube.attrs.get("read_options", {}))
+        self.options = read_options_of(cube)
+
+    @cached_property
+    def kept(self) -> ClusteringStore | None:
+        return stored_clustering(self.cube.encoding.get("source"))
 
     def location(self, role: str) -> str:
         """Where an input is, provided that it still is what the job read."""
@@ -31,8 +42,10 @@ class Inputs:
         return open_together(sources, self.options, quiet=True)
 
     @cached_property
-    def training(self) -> "StoredTraining | FileTraining":
+    def training(self) -> "StoredTraining | FileTraining | ClusteredTraining":
         location = self.location("train")
+        if kept := stored_clustering(location):
+            return ClusteredTraining(kept)
         if groups.store_kind(location) == "model":
             return StoredTraining(location)
         # The job has passed these labels, whatever they look like.
@@ -43,6 +56,20 @@ class Inputs:
     def queries(self) -> xr.Dataset:
         location, like = self.location("queries"), self.training.layout
         return open_dataset(location, self.options, role="queries", like=like, quiet=True)
+
+    @property
+    def answered(self) -> xr.Dataset:
+        """The samples that the cube has answers for."""
+        return self.data if self.cube.attrs[groups.KIND] == "clustering" else self.queries
+
+    def paths(self, rows: np.ndarray) -> list[str]:
+        """The file of each of these samples, or "" for one that is not a file."""
+        folders, part = self.answered.attrs.get("folders", {}), self.answered.isel(sample=rows)
+        owners = part["input"].to_numpy().tolist() if "input" in part else [""] * len(rows)
+        return [
+            folders[owner] + name.removeprefix(f"{owner}:") if owner in folders else ""
+            for owner, name in zip(owners, as_texts(part["sample"].to_numpy()), strict=True)
+        ]
 
     def error_images(self, queries: np.ndarray) -> np.ndarray | None:
         """What an occlusion-aware model put down to occlusion; None for other models."""
@@ -61,6 +88,11 @@ class Inputs:
 class FileTraining:
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset, self.layout = dataset, layout(dataset)
+
+    def labelled(self) -> pd.Series:
+        """The class of each sample that has one, by row."""
+        rows = np.flatnonzero(self.dataset["labeled"])
+        return pd.Series(self.labels(rows), rows)
 
     def samples(self, rows: np.ndarray) -> np.ndarray:
         return read_rows(self.dataset, rows)
@@ -82,6 +114,9 @@ class StoredTraining:
         self.store = ModelStore.open(location)
         self.layout: Layout = read_profile(location).layout
 
+    def labelled(self) -> pd.Series:
+        return pd.Series(self.labels(self.store.source_rows), self.store.source_rows)
+
     def samples(self, rows: np.ndarray) -> np.ndarray:
         return self.store.samples()[np.searchsorted(self.store.source_rows, rows)]
 
@@ -91,3 +126,27 @@ class StoredTraining:
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [f"row {row}" for row in rows]
+
+
+class ClusteredTraining:
+    """The samples of a clustering that has labelled new ones. Their labels are its answers."""
+
+    def __init__(self, kept: ClusteringStore) -> None:
+        self.kept, self.layout = kept, Layout(**kept.layout or {"shape": (0,)})
+
+    @cached_property
+    def _fitted(self) -> Inputs:
+        return Inputs(cubes.open_cube(self.kept.location))  # A saved model is refused.
+
+    def labelled(self) -> pd.Series:
+        given = self.kept.given
+        return pd.Series(as_texts(self.kept.classes)[given.class_index], given.vertex)
+
+    def samples(self, rows: np.ndarray) -> np.ndarray:
+        return read_rows(self._fitted.data, rows)
+
+    def labels(self, rows: np.ndarray) -> list[str]:
+        return as_texts(self._fitted.cube["label"][rows].to_numpy()).tolist()
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return as_texts(self._fitted.cube["sample"][rows].to_numpy()).tolist()

@@ -6,11 +6,10 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -19,26 +18,32 @@ from matplotlib.figure import Figure
 
 from distsparse.errors import InputError, without_secrets
 from distsparse.features.shapes import is_image
-from distsparse.io.datasets import layout
-from distsparse.io.graphs import is_graph
 from distsparse.io.names import counted
 from distsparse.io.outputs import new_file
 from distsparse.report import plots
 from distsparse.report.experiments import experiment_table, plot_experiment
 from distsparse.report.explanations import draw_explanations, telling_rows
 from distsparse.report.inputs import Inputs
+from distsparse.report.maps import plot_maps
 from distsparse.report.outlook import outlook
+from distsparse.report.review.cases import Case, Evidence
+from distsparse.report.review.picks import described, suggested
+from distsparse.report.review.previews import BRIEF, Preview
 from distsparse.report.style import short, styled
 from distsparse.report.tallies import CubeLike, Tally, as_cube, as_tally
-from distsparse.report.texts import ExplainedText, explained_texts, has_texts, read_texts
+from distsparse.report.templates import render
+from distsparse.report.texts import ExplainedText, explained_texts, has_texts
 from distsparse.status import Status
-from distsparse.stores import cubes, groups, locations
+from distsparse.stores import cubes, grids, groups, locations
 
 logger = logging.getLogger(__name__)
 
 _MARK = "distsparse report"
 _FIGURE_FORMATS = (".pdf", ".svg", ".png")
 _MOST_ROWS = 2_000
+_SUGGESTIONS, _CASES, _MISTAKES = 10, 8, 15
+_LARGEST_SOLVED = 100_000  # Samples. Choosing suggestions among more would hold a report up.
+_TELLING = "The least certain queries, the surest mistakes, and some sure answers."
 _STATUS_WORDS = {
     Status.LEAST_SQUARES: "solved by least squares",
     Status.NOT_CONVERGED: "not converged",
@@ -56,6 +61,8 @@ class Panel:
     figures: list[Figure] = field(default_factory=list)
     table: pd.DataFrame | None = None
     texts: list[ExplainedText] = field(default_factory=list)
+    previews: dict[int, Preview] = field(default_factory=dict)  # Of the table's rows.
+    cases: list[Case] = field(default_factory=list)
 
 
 def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool = False) -> None:
@@ -99,10 +106,10 @@ def write_report(cube: CubeLike, output: locations.Location, *, overwrite: bool 
         if suffix in _FIGURE_FORMATS:
             file.write(_saved(plot_experiment(dataset), suffix[1:]))
         else:
-            file.write(_page(dataset).encode(errors="replace"))
+            file.write(_page(dataset))
 
 
-def _page(cube: xr.Dataset) -> str:
+def _page(cube: xr.Dataset) -> bytes:
     kind = cube.attrs[groups.KIND]
     if kind == "experiment":
         facts = {"methods": cube.sizes["method"], "rounds": cube.sizes["round"]}
@@ -110,14 +117,9 @@ def _page(cube: xr.Dataset) -> str:
     else:
         tally = as_tally(cube)
         facts, panels = _facts(tally), list(_sample_panels(cube, tally))
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("distsparse.report", ""),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"data_url": _data_url, "cell": _cell}
-    return environment.get_template("page.html").render(
+    return render(
+        "page.html",
+        data_url=_data_url,
         mark=_MARK,
         title=cube.attrs.get("title", kind.capitalize()),
         source=without_secrets(cube.encoding.get("source", "")),
@@ -147,27 +149,33 @@ def _facts(tally: Tally) -> dict[str, Any]:
 
 def _sample_panels(cube: xr.Dataset, tally: Tally) -> Iterator[Panel]:
     inputs, is_clustering = Inputs(cube), cube.attrs[groups.KIND] == "clustering"
+    evidence = Evidence(inputs)
     yield Panel("classes", "Classes", figures=[plots.plot_class_counts(tally)])
     if not tally.scored.empty:
         figures = [plots.plot_class_errors(tally), plots.plot_confusion(tally)]
         note = "A sample that was given no label counts as wrong."
         yield Panel("errors", "Error by class", note, figures)
-    needs_inputs = _embedding_panel if is_clustering else _explanations_panel
-    with _unless_gone():
-        yield from needs_inputs(inputs, tally)
+        if len(tally.classes) > plots.MOST_IN_MATRIX and len(mistakes := tally.mistakes()):
+            yield Panel("mistakes", "The commonest mistakes", table=_titled(mistakes[:_MISTAKES]))
+    if grids.is_raster(cube):
+        yield Panel("maps", "Maps", figures=[plot_maps(cube)])
+    else:
+        with _unless_gone():
+            yield from (_embedding_panel if is_clustering else _explanations_panel)(inputs, tally)
     if is_clustering:
-        yield _suspects_panel(inputs, tally)
+        yield from _suggestions_panel(evidence)
+        yield _suspects_panel(evidence, tally)
     note = f"{cube['confidence'].attrs.get('description', 'From 0 to 1')}."
     yield Panel("confidence", "Confidence", note, [plots.plot_confidence(tally)])
     if not tally.scored.empty:
         note = "Where confidence is a true probability, the points lie on the diagonal."
         yield Panel("reliability", "Reliability", note, [plots.plot_reliability(tally)])
     table = _listing(tally.least_certain, "runner_up", "true_label", "given_label", "confidence")
-    _add_texts(table, inputs)
     if not is_clustering and len(table):
         with suppress(InputError):
             table["Explained by"] = _strongest_samples(inputs, table.index.to_numpy())
-    yield Panel("least-certain", "Least certain samples", "Check these first.", table=table)
+    panel = Panel("least-certain", "Least certain samples", "Check these first.", table=table)
+    yield _with_samples(panel, evidence)
 
 
 @contextmanager
@@ -181,18 +189,22 @@ def _unless_gone() -> Iterator[None]:
 def _explanations_panel(inputs: Inputs, tally: Tally) -> Iterator[Panel]:
     if has_texts(inputs.training.layout.column_kinds) and (rows := telling_rows(tally)):
         note = (
-            "The least certain queries, the surest mistakes, and some sure answers. Below each are "
-            "the training texts with the largest coefficients, and their classes, in red where "
-            "that is not the answer."
+            f"{_TELLING} Below each are the training texts with the largest coefficients, and "
+            "their classes, in red where that is not the answer."
         )
         yield Panel("explanations", "Why these answers", note, texts=explained_texts(inputs, rows))
-    if not is_image(inputs.training.layout.shape):
+    if inputs.training.layout.kind == "signals":
+        note = (
+            f"{_TELLING} Each lies over the training signals with the largest coefficients, "
+            "shifted as its code uses them. The answer's class is blue, and the others are red."
+        )
+    elif is_image(inputs.training.layout.shape):
+        note = (
+            f"{_TELLING} Below each training image are its class, in red if that is not the "
+            "answer, its coefficient, and any shift."
+        )
+    else:
         return
-    note = (
-        "The least certain queries, the surest mistakes, and some sure answers. Below each "
-        "training image are its class, in red if that is not the answer, its coefficient, and "
-        "any shift."
-    )
     figure = draw_explanations(inputs, telling_rows(tally))
     yield Panel("explanations", "Why these answers", note, [figure])
 
@@ -204,36 +216,53 @@ def _embedding_panel(inputs: Inputs, tally: Tally) -> Iterator[Panel]:
     yield Panel("embedding", "Map of the samples", note, [draw_embedding(inputs, tally)])
 
 
-def _suspects_panel(inputs: Inputs, tally: Tally) -> Panel:
+def _suggestions_panel(evidence: Evidence) -> Iterator[Panel]:
+    cube = evidence.inputs.cube
+    n = min(len(cube.attrs.get("suggestions", ())) or _SUGGESTIONS, _MOST_ROWS)
+    if len(rows := suggested(cube, n, may_solve=cube.sizes["sample"] <= _LARGEST_SOLVED)):
+        table = _titled(described(cube, rows).drop(columns="doubt"))
+        note = (
+            "The samples most worth labelling, best first. A review lists more, ready to fill in."
+        )
+        yield _with_samples(Panel("suggestions", "Label these next", note, table=table), evidence)
+
+
+def _suspects_panel(evidence: Evidence, tally: Tally) -> Panel:
     note = f"{counted(tally.n_suspects, 'given label')} flagged as probably wrong."
     if tally.suspects.empty:
         return Panel("suspects", "Suspect labels", note)
+    picked = described(evidence.inputs.cube, tally.suspects.index.to_numpy())
     table = _listing(tally.suspects, "given_label", "true_label", "suspicion")
-    _add_texts(table, inputs)
-    suspects = tally.suspects
-    is_kept = (suspects["label"] == suspects["given_label"]) & (suspects["runner_up"] != "")
-    table["Likely class"] = suspects["runner_up"].where(is_kept, suspects["label"])
+    table["Likely class"] = picked["proposed"]
     table["Flagged"] = np.where(tally.suspects["suspect"], "yes", "no")
-    return Panel("suspects", "Suspect labels", f"{note} These are the most doubtful.", table=table)
+    note += " These are the most doubtful."
+    if cases := evidence.cases(picked[tally.suspects["suspect"]].head(_CASES), 2):
+        note += " The first are also shown beside the labelled samples most like them."
+    return _with_samples(
+        Panel("suspects", "Suspect labels", note, table=table, cases=cases), evidence
+    )
 
 
 def _listing(samples: pd.DataFrame, *columns: str) -> pd.DataFrame:
     table = samples[["sample", "label", *columns]].rename(columns={"label": "answer"})
     table = table.assign(status=samples["status"].map(_STATUS_WORDS).fillna(""))
-    table = table.loc[:, (table != "").any()]
-    return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    return _titled(table)
 
 
-def _add_texts(table: pd.DataFrame, inputs: Inputs) -> None:
-    """Show what the listed samples say, if they are texts and their file is still there."""
-    is_clustering = inputs.cube.attrs[groups.KIND] == "clustering"
-    with suppress(InputError):
-        if is_clustering and is_graph(inputs.location("data")):
-            return
-        known = layout(inputs.data) if is_clustering else inputs.training.layout
-        if len(table) and has_texts(known.column_kinds):
-            dataset = inputs.data if is_clustering else inputs.queries
-            table.insert(1, "Text", read_texts(dataset, table.index.to_numpy()))
+def _titled(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that are not empty, with headings for a reader."""
+    filled = table.loc[:, (table != "").any()]
+    return filled.rename(columns=lambda name: name.replace("_", " ").capitalize())
+
+
+def _with_samples(panel: Panel, evidence: Evidence) -> Panel:
+    """The panel, with the texts, photos or signals that its table lists."""
+    assert panel.table is not None
+    previews = evidence.previews(panel.table.index.to_numpy(), BRIEF)
+    if any(texts := [previews[row].text for row in panel.table.index if previews]):
+        panel.table.insert(1, "Text", texts)
+    drawn = {row: each for row, each in previews.items() if each.picture or each.lines}
+    return replace(panel, previews=drawn)
 
 
 def _strongest_samples(inputs: Inputs, rows: np.ndarray) -> list[str]:
@@ -251,7 +280,7 @@ def _experiment_panel(cube: xr.Dataset) -> Panel:
     note = "The mean error in percent over the rounds, with bars of one standard error."
     if len(table) > _MOST_ROWS:
         note += f" The table has the first {_MOST_ROWS:,} of {len(table):,} rows."
-    table = table.head(_MOST_ROWS).rename(columns=lambda name: name.replace("_", " ").capitalize())
+    table = _titled(table.head(_MOST_ROWS))
     return Panel("curves", "Results", note, [plot_experiment(cube)], table)
 
 
@@ -272,12 +301,6 @@ def _details(attributes: Mapping[str, Any]) -> dict[str, dict[str, str]]:
         for title, key in groups.items()
     }
     return {title: values for title, values in details.items() if values}
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
-    return f"{value:,}" if isinstance(value, int) else short(value, 200)
 
 
 def _data_url(figure: Figure) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from distsparse.io.shaping import resize_arrays
+from distsparse.samples.gaps import interpolated, span_of
 
 
 def thumbnail(image: np.ndarray, longest_side: int, white: float | None = None) -> np.ndarray:
@@ -19,9 +20,11 @@ def thumbnail(image: np.ndarray, longest_side: int, white: float | None = None) 
 def traces(signal: np.ndarray, most_points: int = 300) -> np.ndarray:
     """A signal of (length,) or (length, channels) as (points, channels), on one scale.
 
-    A long one keeps the least and the greatest value of each stretch, so that no spike is lost.
+    Gaps are bridged and padding is cut off. A long signal keeps the least and the greatest value
+    of each stretch, so that no spike is lost.
     """
-    values = np.nan_to_num(np.asarray(signal, float), posinf=0, neginf=0).reshape(len(signal), -1)
+    values = np.where(np.isfinite(signal), signal, np.nan).reshape(len(signal), -1)
+    values = np.nan_to_num(interpolated(values, np.linspace(*span_of(values), len(values))))
     if len(values) > most_points:
         starts = np.linspace(0, len(values), most_points // 2, endpoint=False).astype(int)
         ends = [extreme.reduceat(values, starts) for extreme in (np.minimum, np.maximum)]

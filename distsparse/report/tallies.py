@@ -1,5 +1,6 @@
 """What a report says about a cube's samples, gathered in one pass and in bounded memory."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.io.labels import as_text
+from distsparse.kernels.threads import spans
 from distsparse.status import Status
 from distsparse.stores import cubes, grids, groups, locations
 
@@ -16,7 +18,7 @@ CubeLike = xr.Dataset | locations.Location
 
 CONFIDENCE_EDGES = np.linspace(0, 1, 41)
 N_LISTED = 25
-_LEAST_SUSPICION = 0.02
+LEAST_SUSPICION = 0.02
 _SLAB = 250_000
 _LABELS = ("label", "true_label", "given_label", "runner_up")
 _PER_SAMPLE = (*_LABELS, "confidence", "suspicion", "suspect", "status")
@@ -65,6 +67,13 @@ class Tally:
         table = table.loc[[name for name in self.classes if name in table.index]]
         return table.assign(error=100 * table["wrong"] / table["samples"])
 
+    def mistakes(self) -> pd.DataFrame:
+        """Each `true_label` and wrong `answer`, with their number of `samples`, commonest first."""
+        pairs = self.scored.rename(columns={"label": "answer", "count": "samples"})
+        pairs = pairs[pairs["answer"] != pairs["true_label"]]
+        counts = pairs.groupby(["true_label", "answer"])["samples"].sum()
+        return counts.sort_values(ascending=False, kind="stable").reset_index()
+
 
 def as_tally(cube: CubeLike | Tally) -> Tally:
     if isinstance(cube, Tally):
@@ -75,8 +84,7 @@ def as_tally(cube: CubeLike | Tally) -> Tally:
     counts, picks, n_suspects = [], [], 0
     confidence = np.zeros((2, len(CONFIDENCE_EDGES) - 1), int)
     reliability = np.zeros((3, len(_RELIABILITY_EDGES) - 1))
-    for start in range(0, cube.sizes["sample"], _SLAB):
-        slab = read_samples(cube, slice(start, start + _SLAB))
+    for slab in slabs(cube):
         sizes = slab.groupby(keys, observed=True).size().reset_index(name="count")
         counts.append(sizes.astype(dict.fromkeys(keys[:3], str)))
         n_suspects += int(slab["suspect"].sum())
@@ -104,7 +112,7 @@ def _picks(samples: pd.DataFrame) -> list[pd.DataFrame]:
         samples.nsmallest(N_LISTED, "confidence"),
         samples[~samples["wrong"]].nlargest(N_LISTED, "confidence"),
         samples[samples["wrong"]].nlargest(N_LISTED, "confidence"),
-        samples[samples["suspect"] | (samples["suspicion"] > _LEAST_SUSPICION)].nlargest(
+        samples[samples["suspect"] | (samples["suspicion"] > LEAST_SUSPICION)].nlargest(
             N_LISTED, "suspicion"
         ),
     ]
@@ -112,6 +120,11 @@ def _picks(samples: pd.DataFrame) -> list[pd.DataFrame]:
 
 def _same(first: pd.Series, second: pd.Series) -> np.ndarray:
     return first.cat.codes.to_numpy() == second.cat.set_categories(first.cat.categories).cat.codes
+
+
+def slabs(cube: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """All samples' values, as `read_samples` gives them, in parts of bounded size."""
+    return (read_samples(cube, rows) for rows in spans(cube.sizes["sample"], _SLAB))
 
 
 def read_samples(cube: xr.Dataset, rows: Any) -> pd.DataFrame:

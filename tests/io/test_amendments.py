@@ -117,7 +117,7 @@ def test_what_a_spreadsheet_would_change_is_protected(text):
     assert review_sheets.protected(text) == f"'{text}"
 
 
-@pytest.mark.parametrize("text", ["7", "-1", "3/12.png", "'tis", "market 1", "e5", "<b>"])
+@pytest.mark.parametrize("text", ["7", "-1", "3/12.png", "it's", "market 1", "e5", "<b>"])
 def test_other_text_is_written_as_it_is(text):
     assert review_sheets.protected(text) == text
 

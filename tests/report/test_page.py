@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 import distsparse
 from distsparse.cli.app import main
 from distsparse.report import tallies
+from distsparse.report.review.writing import write_review
 from tests.browser import browser  # noqa: F401
 from tests.stores.made_cubes import make_cube
 
@@ -160,6 +161,11 @@ def test_a_clustering_has_a_map_and_lists_a_flipped_label(tmp_path, show):
     page = show(tmp_path / "out.zarr")
     assert page.locator("#suspects td").all_inner_texts()[:3:2] == ["4", NAMES[0]]
     assert set(NAMES) <= set(plotted_text(page, "embedding"))
+    (case,) = page.locator("#suspects .case").all()
+    assert case.locator("b").all_inner_texts() == ["4", NAMES[0], NAMES[1]]
+    assert case.locator("dd").first.inner_text() == f"{points[4, 0]:.5g}"
+    suggested = page.locator("#suggestions td:first-child").all_inner_texts()
+    assert suggested == write_review(cube, tmp_path / "s.csv", 11)["sample"].tolist()[1:]
     places = distsparse.plot_embedding(cube).axes[0].collections[0].get_offsets()
     nearest = distsparse.nearest_neighbors(np.asarray(places), 1)[0][:, 0]
     np.testing.assert_array_equal(nearest % 3, np.arange(90) % 3)
@@ -167,8 +173,34 @@ def test_a_clustering_has_a_map_and_lists_a_flipped_label(tmp_path, show):
     assert panels(show(tmp_path / "out.zarr")) == [
         "outlook",
         "classes",
+        "embedding",
+        "suggestions",
         "suspects",
         "confidence",
         "least-certain",
         "job",
     ]
+
+
+def test_the_names_of_77_classes_are_all_there_and_do_not_overlap(tmp_path):
+    from matplotlib.text import Text
+
+    from distsparse.report.embedding import _name_classes
+    from distsparse.report.style import new_figure
+
+    random = np.random.default_rng(0)
+    names = np.array([f"a_long_name_that_many_classes_share_{number}" for number in range(77)])
+    truth = np.arange(770) % 77
+    answers = np.where(random.random(770) < 0.8, truth, random.integers(0, 77, 770))
+    values = {"label": names[answers], "true_label": names[truth]}
+    cube = make_cube(tmp_path / "out.zarr", "classification", names, range(770), 770, **values)
+    axes = new_figure(9).add_subplot(xticks=[], yticks=[])
+    points = random.normal(size=(77, 2))[truth] + random.normal(0, 0.05, (770, 2))
+    axes.scatter(*points.T)
+    _name_classes(axes.figure, points, names[truth], dict.fromkeys(names, "red"))
+    for figure in (distsparse.plot_class_errors(cube), axes.figure):
+        figure.draw_without_rendering()
+        shown = [t for t in figure.findobj(Text) if t.get_visible() and "a_long" in t.get_text()]
+        assert len({text.get_text() for text in shown}) == 77
+        boxes = [Text.get_window_extent(text) for text in shown]
+        assert max(box.count_overlaps(boxes) for box in boxes) == 1

@@ -1,0 +1,1 @@
+"""What to label or check next, as a sheet or a page."""
