@@ -30,6 +30,7 @@ from .report.embedding import plot_embedding as plot_embedding
 from .report.experiments import experiment_table as experiment_table
 from .report.experiments import plot_experiment as plot_experiment
 from .report.explanations import plot_explanations as plot_explanations
+from .report.maps import plot_maps as plot_maps
 from .report.page import write_report as write_report
 from .report.plots import plot_class_counts as plot_class_counts
 from .report.plots import plot_class_errors as plot_class_errors

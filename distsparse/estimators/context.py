@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from distsparse.coding.tuning import draw_rows
 from distsparse.features.moments import moments
 from distsparse.features.steps.context import Context
-from distsparse.io.rasters.pixels import pixels_of
+from distsparse.io.rasters.pixels import Pixels, pixels_of
 from distsparse.io.samples import labels_of
 from distsparse.samples.labels import Labels
 
@@ -27,13 +27,16 @@ _FITTED_TILES, _FITTED_RADIUS = 12, 32
 _SOFTNESS = 0.1  # Margins within about this of 0 count as part of an error.
 
 
-def choose_context(dataset: xr.Dataset, seed: int) -> Context:
-    """The fitted context whose features best find each field's class in the other fields."""
-    pixels, (labels, labeled) = pixels_of(dataset), labels_of(dataset)
+def labelled_pixels(scene: xr.Dataset) -> tuple[Pixels, Labels]:
+    pixels, (labels, labeled) = pixels_of(scene), labels_of(scene)
     assert pixels is not None
     assert labels is not None
     classes, class_index = np.unique(labels[labeled], return_inverse=True)
-    given = Labels(np.flatnonzero(labeled), class_index, len(classes))
+    return pixels, Labels(np.flatnonzero(labeled), class_index, len(classes))
+
+
+def choose_context(pixels: Pixels, given: Labels, seed: int) -> Context:
+    """The fitted context whose features best find each field's class in the other fields."""
     scene, width = pixels.scene, pixels.scene.grid.shape[1]
     tried = draw_rows(given.class_index, _TRIED_PIXELS, seed)
     centres = np.random.default_rng(seed).permutation(given.vertex[tried])[:_FITTED_TILES]

@@ -1,6 +1,7 @@
 """Saving and loading a fitted classifier or clustering. No pickle is written or read."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -75,8 +76,11 @@ def load_model(path: Location) -> Any:
     ['low']
     """
     if store_kind(path) == "clustering" or ClusteringStore.is_in(path):
-        return _read_clustering(ClusteringStore.open(path))
+        clustering = ClusteringStore.open(path)
+        _refuse_scene(clustering.layout)
+        return _read_clustering(clustering)
     store = ModelStore.open(path)
+    _refuse_scene((store.source or {}).get("layout"))
     refuse_missing_chunks(store.group, path)
     estimator = read_model(store)
     if estimator.atoms_:
@@ -118,6 +122,14 @@ def read_model(store: ModelStore, **changes: object) -> ResidualClassifier:
     if kinds := estimator.training_.extras.get("column_kinds"):
         estimator.column_kinds_ = list(kinds)
     return estimator
+
+
+def _refuse_scene(layout: Mapping[str, Any] | None) -> None:
+    if layout and layout["context"]:
+        raise InputError(
+            "This model was fitted to a scene, and needs each pixel's surroundings, which an "
+            "estimator is not given. Give it, and the scene, to `distsparse classify`."
+        )
 
 
 def _write_clustering(estimator: FrameletClustering, group: Any) -> None:

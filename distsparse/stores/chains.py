@@ -25,6 +25,15 @@ def read_chain(group: zarr.Group, name: str) -> Chain:
     return unpack(group, group.attrs[name])
 
 
+def pack_layout(group: zarr.Group, layout: Mapping[str, Any]) -> dict[str, Any]:
+    """The form of some samples as JSON. All of it is so already but a scene's context."""
+    return {**layout, "context": pack(group, ("context",), layout.get("context"), {})}
+
+
+def unpack_layout(group: zarr.Group, packed: Mapping[str, Any]) -> dict[str, Any]:
+    return {**packed, "context": unpack(group, packed.get("context"))}
+
+
 def pack(group: zarr.Group, path: tuple[str, ...], value: Any, variables: Variables) -> Any:
     """`value` as JSON, with its arrays written to `group` and named after their `path`.
 

@@ -26,7 +26,7 @@ from distsparse.samples.partition import Partition
 from distsparse.samples.rows import stack
 from distsparse.samples.types import Block
 from distsparse.stores import groups, locations
-from distsparse.stores.chains import pack, unpack
+from distsparse.stores.chains import pack, pack_layout, unpack, unpack_layout
 from distsparse.stores.locations import Location
 from distsparse.stores.replacement import ARRAYS
 from distsparse.stores.shelves import StoredShelf
@@ -39,7 +39,8 @@ def write_chains(location: str, chains: Chains | None, layout: Mapping[str, Any]
     """Begin the group, in place of any unfinished one. `layout` is the form of the samples."""
     group: Any = zarr.create_group(groups.zarr_store(f"{location}/{GROUP}"), overwrite=True)
     state = chains and _with_shared_steps(chains)
-    group.attrs.update(chains=pack(group, ("chains",), state, {}), layout=chains and layout)
+    layout = pack_layout(group, layout) if chains and layout else None
+    group.attrs.update(chains=pack(group, ("chains",), state, {}), layout=layout)
     group.create_group(_SHELF.removeprefix(f"{GROUP}/"))
 
 
@@ -105,10 +106,11 @@ class ClusteringStore:
         for path in (GROUP, _SOLUTION, _SHELF):
             groups.refuse_missing_chunks(self._root[path], self.location)
 
-    @property
+    @cached_property
     def layout(self) -> dict[str, Any] | None:
         """The fields of `Layout` for its samples, or None if it has a graph and no features."""
-        return self._root[GROUP].attrs["layout"]
+        packed = self._root[GROUP].attrs["layout"]
+        return packed and unpack_layout(self._root[GROUP], packed)
 
     @property
     def classes(self) -> np.ndarray:

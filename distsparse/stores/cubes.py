@@ -116,6 +116,10 @@ class Cube:
         self.fills = {name: array.fill_value for name, array in arrays.items()}
         self.classes = _plain(arrays["class"][:]) if "class" in arrays else np.empty(0)
 
+    @property
+    def grid(self) -> Grid | None:
+        return Grid.read(self._open("r")) if self._width else None
+
     def labels(self, class_index: ArrayLike) -> NDArray[Any]:
         """The user's labels for these positions in `classes`, and the mark for -1."""
         return np.append(self.classes, self.fills["label"])[np.asarray(class_index)]
@@ -139,6 +143,8 @@ class Cube:
         return bool(np.all(self.read("status", region) != Status.NOT_COMPUTED))
 
     def read(self, name: str, region: Region | None = None) -> NDArray[Any]:
+        if self._width and name == "sample":
+            return np.arange(self.sizes[name])[(region or {}).get(name, slice(None))]
         array = self._open("r")[name]
         values = _plain(array[tuple(self._selection(array, region or {}))])
         return values.reshape(-1, *values.shape[2:]) if self._is_map(array) else values

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -20,6 +20,12 @@ class Grid:
     shape: tuple[int, int]
     coordinates: Mapping[str, tuple[np.ndarray, Mapping[str, Any]]]
     projection: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, group: Any) -> Self:
+        axes = {name: (group[name][:], dict(group[name].attrs)) for name in AXES if name in group}
+        projection = dict(group[PROJECTION].attrs) if PROJECTION in group else {}
+        return cls(group["status"].shape, axes, projection)
 
     @property
     def is_placed(self) -> bool:

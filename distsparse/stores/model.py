@@ -16,7 +16,16 @@ from distsparse.samples.blocks import read_flat, row_slices, width_of
 from distsparse.samples.cells import are_numbers, to_text
 from distsparse.samples.rows import IN_MEMORY_BYTES
 from distsparse.samples.types import Samples
-from distsparse.stores.chains import EVERY_CHUNK, Variables, pack, read_array, unpack, write_array
+from distsparse.stores.chains import (
+    EVERY_CHUNK,
+    Variables,
+    pack,
+    pack_layout,
+    read_array,
+    unpack,
+    unpack_layout,
+    write_array,
+)
 from distsparse.stores.groups import open_store
 from distsparse.stores.locations import Location, public
 
@@ -75,8 +84,7 @@ class ModelStore:
     def write_source(self, rows: np.ndarray, source: Mapping[str, Any]) -> None:
         """Record the files that the model was fitted to, and each sample's row in them."""
         write_array(self.group, "source_row", rows, ["sample"])
-        context = pack(self.group, ("context",), source["layout"]["context"], {})
-        self.group.attrs["source"] = {"layout": {**source["layout"], "context": context}}
+        self.group.attrs["source"] = {"layout": pack_layout(self.group, source["layout"])}
 
     def create_dictionary(self, shifted: ShiftedDictionary) -> zarr.Array:
         """Lay out the atoms, with a chunk for each block of them."""
@@ -122,10 +130,8 @@ class ModelStore:
 
     @property
     def source(self) -> dict[str, Any] | None:
-        if (source := self.group.attrs.get("source")) is None:
-            return None
-        context = unpack(self.group, source["layout"].get("context"))
-        return {"layout": {**source["layout"], "context": context}}
+        source = self.group.attrs.get("source")
+        return source and {"layout": unpack_layout(self.group, source["layout"])}
 
     @property
     def shape(self) -> tuple[int, ...]:

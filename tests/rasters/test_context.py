@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from distsparse import ReadOptions, open_dataset
-from distsparse.estimators.context import choose_context, fields_of
+from distsparse.estimators.context import choose_context, fields_of, labelled_pixels
 from distsparse.features.steps.context import Context, _average
 from distsparse.io.rasters import pixels
 from distsparse.samples.labels import Labels
@@ -15,6 +15,10 @@ from tests.rasters.scenes import few_labels, fields
 
 def opened(scene, labels):
     return open_dataset(scene, ReadOptions(labels=labels), role="cluster")
+
+
+def chosen(scene, labels):
+    return choose_context(*labelled_pixels(opened(scene, labels)), 0)
 
 
 @pytest.mark.parametrize("gap", [1, 3])
@@ -58,7 +62,7 @@ def test_the_unit_of_a_band_changes_nothing():
 def test_context_is_used_only_where_neighbours_share_a_class(seed):
     for side, is_used in ((12, True), (1, False)):
         scene, truth = fields(side=side, noise=1.5 if is_used else 0.5, seed=seed)
-        assert bool(choose_context(opened(scene, few_labels(truth)), 0).levels) == is_used
+        assert bool(chosen(scene, few_labels(truth)).levels) == is_used
 
 
 def test_labels_in_whole_fields_do_not_vouch_for_other_fields():
@@ -67,8 +71,8 @@ def test_labels_in_whole_fields_do_not_vouch_for_other_fields():
     in_fields = np.where(
         (np.arange(96) // 12 % 2 == 0)[:, None] & (np.arange(96) % 12 < 3), truth, 0
     )
-    assert choose_context(opened(scene + own_tints, in_fields), 0).trust < 0.7
-    assert choose_context(opened(scene, in_fields), 0).trust > 0.98
+    assert chosen(scene + own_tints, in_fields).trust < 0.7
+    assert chosen(scene, in_fields).trust > 0.98
     doubted = replace(Context(), trust=0.5).doubted(np.array([1, 0.4, 0.1]), 4)
     assert doubted.tolist() == [0.5, 0.25, 0.1]
 

@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
@@ -39,8 +39,12 @@ def reads_in_windows(location: str) -> bool:
     return name in ("GeoTIFF", "ENVI", "HDF5", "netCDF", "zarr") or _is_matlab_hdf5(location, name)
 
 
+def opened(source: str | xr.Dataset) -> AbstractContextManager[xr.Dataset]:
+    return _open_file(source) if isinstance(source, str) else nullcontext(source)
+
+
 @contextmanager
-def open_rasters(location: str) -> Iterator[xr.Dataset]:
+def _open_file(location: str) -> Iterator[xr.Dataset]:
     """The arrays at `location`. Values that the file declares to be no data are NaN."""
     name = raster_format(location)
     with reading(location, name), ExitStack() as stack:

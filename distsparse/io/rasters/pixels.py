@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import xarray as xr
 
 from distsparse.features.steps.context import Context
 from distsparse.io.rasters.axes import Axes
-from distsparse.io.rasters.files import open_rasters
+from distsparse.io.rasters.files import opened
 from distsparse.io.samples import rows_source
 from distsparse.kernels.threads import spans
 from distsparse.samples.rows import LazyArray, Rows
@@ -24,10 +23,6 @@ _CELL = 96  # Scattered pixels are read together if they lie in one square of th
 _MOST_COLOURS = 4
 
 
-def opened(source: str | xr.Dataset) -> AbstractContextManager[xr.Dataset]:
-    return open_rasters(source) if isinstance(source, str) else nullcontext(source)
-
-
 @dataclass(frozen=True)
 class Scene:
     """The arrays `names` of a file or data set. Every axis but the two `axes` holds bands."""
@@ -37,13 +32,6 @@ class Scene:
     axes: Axes
     grid: Grid
     n_bands: int
-
-    @property
-    def is_turned(self) -> bool:
-        """Whether its arrays have x before y."""
-        with opened(self.source) as rasters:
-            down, across = rasters[self.names[0]].get_axis_num(self.axes)
-        return across < down
 
     def tiles(self, boxes: Sequence[Box]) -> Iterator[np.ndarray]:
         """Each box as float32 of (y, x, band), with NaN for no data."""
@@ -116,6 +104,11 @@ class Pixels(Rows):
 def pixels_of(dataset: xr.Dataset) -> Pixels | None:
     """The samples of a data set, if it is a scene."""
     return rows if isinstance(rows := rows_source(dataset), Pixels) else None
+
+
+def grid_in(dataset: xr.Dataset) -> Grid | None:
+    pixels = pixels_of(dataset)
+    return None if pixels is None else pixels.scene.grid
 
 
 def with_context(dataset: xr.Dataset, context: Context) -> xr.Dataset:

@@ -4,38 +4,39 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.features.steps.context import Context
 from distsparse.io import formats
-from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, IsRaster, LabelFile, Request
+from distsparse.io.contents import OPTIONS_FOR_ARRAYS, Contents, Request
 from distsparse.io.labels import find_named
 from distsparse.io.limits import check_shape
 from distsparse.io.names import counted, listed, names_map
 from distsparse.io.rasters import maps
 from distsparse.io.rasters.axes import Axes, grid_of, named_axes
-from distsparse.io.rasters.files import as_rasters, raster_format, reads_in_windows
-from distsparse.io.rasters.pixels import Pixels, Scene, opened
-from distsparse.stores import locations
+from distsparse.io.rasters.files import as_rasters, opened, raster_format, reads_in_windows
+from distsparse.io.rasters.pixels import Pixels, Scene
 
 
 def read_scene(source: Any, request: Request) -> tuple[Contents, Request]:
     """The pixels of `source`, and the request with the labels that are still to be laid over."""
     is_file = source is None
     source = request.location if is_file else as_rasters(source)
-    given, tables = _maps_and_tables(request)
+    given, with_tables = maps.split_maps(request.options)
     with opened(source) as rasters:
         own = _own_map(rasters, request)
         if own and not given:
             given = [maps.Map(request.location, rasters[own].load())]
-        elif request.role in ("train", "cluster") and not given:
+        elif request.role in ("train", "cluster") and not request.options.labels:
             raise InputError(
                 f"{request.location} is a scene, and has no labels. Give `labels` a map of its "
                 "height and width, with a class at some pixels and 0 at the others."
             )
         bands = rasters.drop_vars([own] if own else [])
         scene, notes = _find_scene(bands, given[0].values if given else None, request)
+        given = [_turned(each, bands[scene.names[0]], scene.axes) for each in given]
     if not is_file or reads_in_windows(source):
         scene = replace(scene, source=source)
     contents = Contents(
@@ -46,22 +47,20 @@ def read_scene(source: Any, request: Request) -> tuple[Contents, Request]:
         heeded=OPTIONS_FOR_ARRAYS,
         notes=notes,
     )
-    for each in given:
-        maps.lay_over(contents, each, scene, request.options.unlabeled)
-    return contents, replace(request, label_file=None, amendments=tables)
+    if given:
+        none = np.zeros(len(contents.data), bool)
+        laid = maps.lay_over(none, none, given, scene.grid, request.options.unlabeled)
+        contents.labels, contents.labeled = laid
+        contents.notes += [f"Labels from the map in {each.place}" for each in given]
+    return contents, replace(request, amendments=formats.read_label_files(with_tables))
 
 
-def _maps_and_tables(request: Request) -> tuple[list[maps.Map], list[LabelFile]]:
-    found, tables = [], []
-    for each in request.options.labels:
-        try:
-            tables += formats.read_label_files(replace(request.options, labels=(each,)))
-        except IsRaster:
-            is_file = isinstance(each, str)
-            place = locations.absolute(each) if is_file else "the given map"
-            with opened(place if is_file else as_rasters(each)) as rasters:
-                found.append(maps.read_map(rasters, place, request.options.label_column))
-    return found, tables
+def _turned(given: maps.Map, bands: xr.DataArray, axes: Axes) -> maps.Map:
+    """The map as (y, x). If it does not say which is which, they lie as the scene's do."""
+    if set(axes) == set(given.values.dims):
+        return given._replace(values=given.values.transpose(*axes))
+    has_x_first = bands.dims.index(axes[1]) < bands.dims.index(axes[0])
+    return given._replace(values=given.values.T) if has_x_first else given
 
 
 def _own_map(rasters: xr.Dataset, request: Request) -> str | None:
@@ -71,7 +70,7 @@ def _own_map(rasters: xr.Dataset, request: Request) -> str | None:
         return wanted
     if wanted and not request.options.labels:
         find_named(names, wanted, "label_column", request, "array")
-    likely = [name for name in names if names_map(name) and rasters[name].squeeze().ndim == 2]
+    likely = [name for name in names if names_map(name) and maps.is_map(rasters[name])]
     if len(likely) > 1 and not request.options.labels and request.role != "queries":
         raise InputError(
             f"{request.location} has several arrays that could be the labels: {listed(likely)}. "
@@ -129,7 +128,8 @@ def _axes_by_size(
 ) -> Axes:
     """The two that have the size of the map, or that leave the training scene's bands."""
     if labels is not None and labels.sizes.items() <= bands.sizes.items():
-        return labels.dims[0], labels.dims[1]
+        down, across = (name for name in bands.dims if name in labels.dims)
+        return down, across
     for way in (slice(0, 2), slice(-2, None)):
         shape = bands.shape[way]
         if labels is None:

@@ -73,6 +73,10 @@ class ExtensionJob(ClassifyJob):
         return Profile(Layout(**self._store.layout or {}), self._store.built.sample_bounds[-1], {})
 
     @property
+    def _saved_model(self) -> str:
+        return self._store.location
+
+    @property
     def _seconds_per_query(self) -> float:
         return _SECONDS_PER_QUERY + SECONDS_TO_ENCODE * ("encoder" in self._store.choices)
 
@@ -92,6 +96,7 @@ class ExtensionJob(ClassifyJob):
             optional=[] if (truth := queries.true_labels()) is None else ["true_label"],
             without=["concentration", "gap", "residual"],
             true_labels=truth,
+            grid=queries.grid,
         )
 
 

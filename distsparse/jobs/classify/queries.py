@@ -10,7 +10,7 @@ import xarray as xr
 from distsparse.features.steps.context import Context
 from distsparse.io.datasets import Layout, open_dataset, sample_dimensions
 from distsparse.io.options import ReadOptions
-from distsparse.io.rasters.pixels import pixels_of, with_context
+from distsparse.io.rasters.pixels import grid_in, with_context
 from distsparse.io.samples import (
     holds_signals,
     ids_of,
@@ -64,8 +64,7 @@ class Queries:
     @property
     def grid(self) -> Grid | None:
         """Where the queries lie, if they are a scene's pixels."""
-        pixels = pixels_of(self._dataset)
-        return None if pixels is None else pixels.scene.grid
+        return grid_in(self._dataset)
 
     def take_context(self, context: Context) -> None:
         """Read a scene's pixels with the features that a fitted `context` gives them."""

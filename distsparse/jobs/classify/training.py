@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from distsparse.errors import InputError
 from distsparse.estimators.base import ResidualClassifier
-from distsparse.estimators.context import choose_context
+from distsparse.estimators.context import choose_context, labelled_pixels
 from distsparse.estimators.methods import make_classifier
 from distsparse.estimators.persistence import read_model, write_model
 from distsparse.features.catalogue import is_numeric
@@ -84,7 +84,9 @@ class TrainingData:
         if pixels_of(first := self._datasets[0]) is None:
             return self
         with timed("fit"):
-            context = choose_context(first, self.settings.get("random_state") or 0)
+            context = choose_context(
+                *labelled_pixels(first), self.settings.get("random_state") or 0
+            )
         like = dataclasses.replace(layout(first), shape=(context.n_features,), context=context)
         return dataclasses.replace(self, like=like, quiet=True)
 

@@ -6,10 +6,14 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import xarray as xr
+import zarr
 from scipy import sparse
 
+from distsparse.estimators.context import announce_context, choose_context, labelled_pixels
 from distsparse.estimators.encoding import partly_labelled
 from distsparse.features.encoding import Encoded, offer_for
+from distsparse.features.steps.context import Context
 from distsparse.graph.weights import symmetrize
 from distsparse.io.graphs import GivenGraph
 from distsparse.jobs.cluster.storage import Folder, SavedRows
@@ -24,7 +28,9 @@ from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 from distsparse.samples.rows import Rows, as_rows
 from distsparse.samples.shares import Share
+from distsparse.stores import groups
 from distsparse.stores.blocks import load_arrays
+from distsparse.stores.chains import pack, unpack
 
 Builder: TypeAlias = Callable[[Partition], tuple[Built[Folder], Chains | None]]
 Linker: TypeAlias = Callable[[Partition], sparse.csr_array]
@@ -34,6 +40,22 @@ def given_labels(work: str) -> Labels:
     """The labels, by row, as the coordinator saved them."""
     saved = load_arrays(f"{work}/labels.npz")
     return Labels(saved["vertex"], saved["class_index"], int(saved["n_classes"]))
+
+
+def settled_context(run: Run, scene: xr.Dataset, seed: int) -> Context:
+    """The spatial context that a scene's labels choose. The first attempt chooses for all."""
+    group = zarr.open_group(groups.zarr_store(f"{run.work}/context"), mode="a")
+    if "context" not in group.attrs:
+        with run.phase("choosing the spatial context"):
+            pixels, given = labelled_pixels(scene)
+            if pixels.shared:
+                chosen = run.call("choose-context", choose_context, pixels, given, seed)
+            else:  # Sending the scene would cost more than choosing here.
+                chosen = choose_context(pixels, given, seed)
+        group = zarr.open_group(groups.zarr_store(f"{run.work}/context"), mode="w")
+        group.attrs["context"] = pack(group, ("context",), chosen, {})
+    announce_context(context := unpack(group, group.attrs["context"]))
+    return context
 
 
 def features_builder(

@@ -14,8 +14,10 @@ from distsparse.io.graphs import GivenGraph, is_graph, open_graph, open_vertices
 from distsparse.io.job_inputs import for_samples
 from distsparse.io.joining import open_together
 from distsparse.io.options import ReadOptions
+from distsparse.io.rasters.pixels import grid_in
 from distsparse.io.samples import labels_of, refuse_invalid_if_quick
 from distsparse.jobs.runtime.job import Source, location_of
+from distsparse.stores.grids import Grid
 from distsparse.stores.locations import Location
 
 Sources: TypeAlias = "Source | Sequence[Source]"
@@ -25,8 +27,15 @@ GraphSource: TypeAlias = Location | sparse.sparray | sparse.spmatrix
 class ClusterInput:
     """Ids and `labels`, which go by row, are in memory. Features and a given `graph` may not be."""
 
-    def __init__(self, dataset: xr.Dataset, graph: GivenGraph | None, has_features: bool) -> None:
+    def __init__(
+        self,
+        dataset: xr.Dataset,
+        graph: GivenGraph | None,
+        has_features: bool,
+        grid: Grid | None = None,
+    ) -> None:
         self.dataset, self.graph, self.has_features = dataset, graph, has_features
+        self.grid = grid or (grid_in(dataset) if "data" in dataset else None)
         values, labelled = labels_of(dataset)
         assert values is not None
         self.classes, labels = encode_labels(values[labelled], unlabeled=None)

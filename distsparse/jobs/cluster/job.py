@@ -14,13 +14,21 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
+from distsparse.features.steps.context import Context
 from distsparse.features.views import WIDEST
 from distsparse.graph.weights import neighbor_count
 from distsparse.io.datasets import layout
 from distsparse.io.job_inputs import data_roles
 from distsparse.io.labels import as_text
+from distsparse.io.rasters.pixels import with_context
 from distsparse.io.samples import holds_signals, ids_of, read_rows, refuse_invalid, rows_source
-from distsparse.jobs.cluster.building import Builder, features_builder, from_edges, read_links
+from distsparse.jobs.cluster.building import (
+    Builder,
+    features_builder,
+    from_edges,
+    read_links,
+    settled_context,
+)
 from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource, Sources, as_list, open_input
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
@@ -105,6 +113,7 @@ class ClusterJob(Job):
 
     def execute(self, run: Run) -> dict[str, Any]:
         cube = run.cube or self._create_cube(run)
+        context = self._context(run)
         with run.phase("building the graph"):
             built, folder = self._graph(run, cube)
         checkpoints = f"{folder}/checkpoints"
@@ -113,6 +122,7 @@ class ClusterJob(Job):
             settings=self._settings(),
             classes=self._input.classes,
             keeps=not self.answers_only,
+            context=context,
             n_suggestions=self.suggest,
             checkpoint_folder=checkpoints,
             checkpoint_seconds=patience() / 2,
@@ -129,11 +139,19 @@ class ClusterJob(Job):
         suggested = self._input.dataset.isel(sample=outcome.suggested)
         summary = summarise_samples(cube, self._input.labels.counts, outcome.n_held_out)
         return {
-            "choices": outcome.choices,
+            "choices": outcome.choices | (context.choices if context else {}),
             "suggestions": ids_of(suggested).tolist(),
             "summary": {**summary, "suspects": outcome.n_suspects},
             **self._history(cube, summary["expected_error"], outcome.n_suspects),
         }
+
+    def _context(self, run: Run) -> Context | None:
+        """For a scene, how far around each pixel to look. Its pixels then have those features."""
+        if not (self._input.grid and self._input.has_features):
+            return None
+        context = settled_context(run, self._input.dataset, self._settings().seed)
+        self._input.dataset = with_context(self._input.dataset, context)
+        return context
 
     def _graph(self, run: Run, cube: cubes.Cube) -> tuple[Built, str]:
         """The graphs, and a folder for the checkpoints of solves on just these."""
@@ -180,6 +198,7 @@ class ClusterJob(Job):
             chunks={"sample": min(dataset.sizes["sample"], 100_000, _CHUNK_SCORES // len(classes))},
             id_dtype=ids_of(dataset.isel(sample=slice(1))).dtype,
             optional=["input"] if "input" in dataset else [],
+            grid=self._input.grid,
         )
 
     def _saved_graph(self, run: Run) -> Built[Folder] | None:
@@ -219,7 +238,7 @@ class ClusterJob(Job):
             raise
         if not self.answers_only:
             cube.check()
-            write_chains(cube.location, chains, dataclasses.asdict(layout(dataset)))
+            write_chains(cube.location, chains, vars(layout(dataset)))
         locations.write_json(f"{run.work}/built.json", vars(built) | {"shelf": built.shelf.name})
         _log_graph(built)
         return built
@@ -229,7 +248,8 @@ class ClusterJob(Job):
         if graph and not self._input.has_features:
             return partial(from_edges, graph, settings.seed, run.work, run.link)
         links = partial(read_links, graph, run.link) if graph else None
-        rows, skips_invalid = rows_source(self._input.dataset), self.options.on_invalid == "skip"
+        rows = rows_source(self._input.dataset)
+        skips_invalid = self.options.on_invalid == "skip" or bool(self._input.grid)
         return features_builder(run, rows, self._input.labels, skips_invalid, settings, links)
 
     def _on_partitions(

@@ -8,8 +8,10 @@ import xarray as xr
 
 from distsparse.errors import InputError
 from distsparse.estimators.validation import check_count
+from distsparse.features.steps.context import Context
 from distsparse.io.amendments import Amended, labels_after
 from distsparse.io.job_inputs import origin_of
+from distsparse.io.rasters.maps import lay_over, split_maps
 from distsparse.jobs.cluster.inputs import ClusterInput, as_list
 from distsparse.jobs.cluster.job import ClusterJob, round_in
 from distsparse.jobs.runtime.job import given_options, location_of
@@ -73,9 +75,11 @@ class NextRoundJob(ClusterJob):
             self._earlier_cube.read("sample"),
             self._earlier_cube.class_index("given_label"),
         )
-        return labels_after(
-            ids, self._earlier.classes[given], given >= 0, self.options, self._place
-        )
+        labels, labeled, options = self._earlier.classes[given], given >= 0, self.options
+        if grid := self._earlier_cube.grid:
+            maps, options = split_maps(options)
+            labels, labeled = lay_over(labels, labeled, maps, grid, options.unlabeled)
+        return labels_after(ids, labels, labeled, options, self._place)
 
     @cached_property
     def _input(self) -> ClusterInput:
@@ -83,7 +87,10 @@ class NextRoundJob(ClusterJob):
         variables = {"label": labels, "labeled": labeled, "sample": cube.read("sample")}
         variables |= {"input": cube.read("input")} if "input" in cube.fills else {}
         dataset = xr.Dataset({name: ("sample", values) for name, values in variables.items()})
-        return ClusterInput(dataset, None, self._earlier.layout is not None)
+        return ClusterInput(dataset, None, self._earlier.layout is not None, cube.grid)
+
+    def _context(self, run: Run) -> Context | None:
+        return (self._earlier.layout or {}).get("context")
 
     def _graph(self, run: Run, cube: cubes.Cube) -> tuple[Built, str]:
         self._write_given(run, cube)

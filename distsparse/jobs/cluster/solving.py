@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distsparse.features.steps.context import Context
 from distsparse.io.labels import as_text
 from distsparse.jobs.cluster.building import given_labels
 from distsparse.jobs.cluster.storage import Checkpoints
@@ -45,6 +46,7 @@ class Solve:
     settings: Settings
     classes: np.ndarray
     keeps: bool
+    context: Context | None
     n_suggestions: int
     checkpoint_folder: str
     checkpoint_seconds: float
@@ -99,6 +101,12 @@ class Solve:
         for chunk in chunks[vertices.rank :: vertices.n_partitions]:
             answers = solution.for_samples(chunk)
             del answers["probabilities"]
+            if self.context:
+                rows = np.arange(chunk.start, chunk.stop)
+                doubted = self.context.doubted(answers["confidence"], len(self.classes))
+                np.copyto(
+                    answers["confidence"], doubted, where=~np.isin(rows, solution.given.vertex)
+                )
             if chunk.stop:
                 label = self.cube.labels(answers.pop("class_index"))
                 answers["runner_up"] = self.cube.labels(answers["runner_up"])
