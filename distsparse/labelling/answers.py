@@ -84,11 +84,13 @@ def decide(
             verdicts = audit_labels(labels, position, judgement, has_witnesses)
     reach = find_reach(graph, labelled, holds_out=len(pool.members) > 1)
     own_points = points.load() if points and len(pool.members) > 1 else np.zeros(0)
-    logits = pool.logits(evidence, own_points.__getitem__, reach.trust(reach.chance))
+    trust = reach.trust(reach.chance)
+    logits = pool.logits(evidence, own_points.__getitem__, trust, partition.n_jobs)
     if not is_default(settings):
         evidence = _evidence_of_paper((papers or first).solution, graph, mass, settings)
         pool = _as_sure_as(logits, evidence, graph, pool)
         logits = pool.logits(evidence, own_points.__getitem__)
+    del own_points
     if settings.class_sizes is not None:
         sizes = shares * partition.reduce(mass.sum())
         pool = replace(pool, bias=offsets_for(partition, logits, mass, sizes))
@@ -103,13 +105,22 @@ def decide(
         held = labels[(verdicts.suspicion <= 0.5) | (settings.model == "exact")]
         assigned = sharpen(graph, assigned, mass, held, mobility)
     probabilities = softmax(logits, axis=1).astype(np.float32, copy=False)
-    moved = np.flatnonzero(assigned != probabilities.argmax(axis=1))
-    probabilities[moved] *= 0.49  # A narrow win for the diffusion's opinion.
-    probabilities[moved, assigned[moved]] += 0.51
+    moved = let_win(probabilities, assigned)
     evidence[moved, assigned[moved]] = evidence[moved].max(axis=1)
-    probabilities[assigned < 0] = 1 / labels.n_classes
     answers = Answers(assigned, probabilities, verdicts, evidence, reach, pool, choices)
     return _with_labels(answers, graph, labels, copies, settings)
+
+
+def let_win(probabilities: np.ndarray, assigned: np.ndarray) -> np.ndarray:
+    """Give the `assigned` class a narrow win in the rows where it loses, and return those rows.
+
+    Where it is -1, all classes become equally probable.
+    """
+    moved = np.flatnonzero(assigned != probabilities.argmax(axis=1))
+    probabilities[moved] *= 0.49
+    probabilities[moved, assigned[moved]] += 0.51
+    probabilities[assigned < 0] = 1 / probabilities.shape[1]
+    return moved
 
 
 def _evidence_of_paper(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from scipy.special import softmax
 from distsparse.features.chain import transform_together
 from distsparse.features.steps.strangeness import familiarity
 from distsparse.graph.weights import neighbor_count, reconstruction_weights
+from distsparse.labelling.answers import let_win
 from distsparse.labelling.built import Built, Chains
 from distsparse.labelling.quadratic.model import view_weights
 from distsparse.labelling.settings import Settings
@@ -79,9 +80,13 @@ class Clustering:
         trust = answers.reach.trust(links @ answers.reach.chance)
         evidence = (links @ answers.evidence).astype(np.float64)
         logits = answers.pool.logits(evidence, points.__getitem__, trust, n_jobs)
-        logits[totals == 0] = 0
-        class_index = np.where(totals > 0, logits.argmax(axis=1), -1)
-        return Extended(class_index, softmax(logits, axis=1), np.zeros(len(logits), bool), links)
+        probabilities = softmax(logits, axis=1)
+        # The diffusion that mended the vertices' stray decisions takes one step for a new one.
+        mobility = cast(float, self.solution.choices["sharpening"]) * trust[:, None]
+        diffused = probabilities + mobility * (links @ answers.probabilities - probabilities)
+        class_index = np.where(totals > 0, diffused.argmax(axis=1), -1)
+        let_win(probabilities, class_index)
+        return Extended(class_index, probabilities, np.zeros(len(logits), bool), links)
 
     def _links(
         self, points: list[np.ndarray], n_jobs: int | None

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -139,7 +139,7 @@ def solve(
     voting = None
     if has_companions(settings):
         best = best_with_points(built, surprises)
-        points = cache(partial(built.companions_points, best, vertices.rank))
+        points = partial(built.companions_points, best, vertices.rank)
         voting = Points(points, built.shows_columns(best))
     answers = decide(graph, every, labels, position, quadratic, papers, copies, voting, settings)
     choices |= answers.choices
