@@ -13,6 +13,7 @@ from distsparse.samples.partition import Partition
 
 _DISCOUNT, _STEPS = 0.97, 60
 _LOW_QUANTILE = 0.05
+_MOST_HELD_OUT = 200  # Labels. Columns for more would only add to what partitions exchange.
 
 
 class Reach(NamedTuple):
@@ -42,6 +43,8 @@ def find_reach(graph: Graph, labelled: np.ndarray, holds_out: bool) -> Reach:
     owned = partition.owns(labelled)
     rows = graph.row_of[labelled[owned] - partition.start]
     is_met = (fold[owned, None] != np.arange(n_columns)).astype(np.float32)
+    n_folds = -(-_MOST_HELD_OUT * (LANES - 1) // len(labelled))
+    is_met[:, 1 + n_folds :] = 0
     walk, block, other = graph.walk(), graph.zeros(n_columns), graph.zeros(n_columns)
     block[rows] = is_met
     for _ in range(_STEPS):
@@ -51,7 +54,7 @@ def find_reach(graph: Graph, labelled: np.ndarray, holds_out: bool) -> Reach:
     chance, vouched = graph.unpack(block, 1)[:, 0].copy(), 0.0
     if holds_out:
         held_out = graph.read(block, labelled)[np.arange(len(labelled)), fold]
-        vouched = float(np.quantile(held_out, _LOW_QUANTILE))
+        vouched = float(np.quantile(held_out[fold <= n_folds], _LOW_QUANTILE))
     mean = partition.reduce(chance.sum(dtype=float)) / partition.n_vertices
     return Reach(chance, float(mean), vouched)
 

@@ -23,11 +23,13 @@ from typing import Any
 import cyclopts
 import numpy as np
 from curved_classes import curved_classes, write_curved_classes
-from distributed import Client, get_task_stream
+from distributed import Client, get_task_stream, get_worker
+from workloads import use_own_blas_kernel
 
 import distsparse
 from distsparse.graph.ordering import order_by_edges, order_by_points
 from distsparse.graph.weights import graph_from_points
+from distsparse.jobs.dask import transport
 from distsparse.jobs.dask.connecting import local_cluster
 from distsparse.jobs.dask.teams import run_team
 from distsparse.jobs.launch import run_job
@@ -41,11 +43,11 @@ app = cyclopts.App()
 
 
 @app.command
-def scale(folder: Path, *sizes: int, exact_steps: int | None = None) -> None:
-    """From zarr to labels on two workers of 3 GB, by default or by steps of the exact model."""
+def scale(folder: Path, *sizes: int, exact_steps: int | None = None, memory: str = "3GB") -> None:
+    """From zarr to labels on two workers, by default or by steps of the exact model."""
     seconds = []
     for size in sizes:
-        with warm_cluster(folder, 2) as client:
+        with warm_cluster(folder, 2, memory) as client:
             seconds.append(measure(client, folder, size, **exact_model(exact_steps))["total"])
             workers = ", ".join(f"{peak:.2f}" for peak in client.run(peak_gigabytes).values())
             print(f"  peak GB: workers {workers}; client and scheduler {peak_gigabytes():.2f}")
@@ -124,14 +126,28 @@ def exact_model(steps: int | None) -> dict[str, Any]:
 
 
 @contextmanager
-def warm_cluster(folder: Path, n_workers: int) -> Iterator[Client]:
+def warm_cluster(folder: Path, n_workers: int, memory: str = "3GB") -> Iterator[Client]:
     """Workers that have imported the libraries and loaded the kernels."""
-    with local_cluster(n_workers, memory_limit="3GB") as client:
-        data, _ = data_set(folder, 10_000)
+    with local_cluster(n_workers, memory_limit=memory) as client:
+        data, _ = data_set(folder, 20_000)
         with tempfile.TemporaryDirectory(dir=folder) as output:
             options = {"partitions": n_workers, "model": "exact", "max_iter": 2}
             distsparse.cluster(data, output, unlabeled=-1, client=client, **options)
+        client.run(count_bytes)
         yield client
+
+
+def count_bytes(dask_worker: Any) -> None:
+    """From now on, this worker adds up what its partitions send, by stage."""
+    sent, pack = Counter(), transport._Parcel.pack
+
+    def counted(parcel: Any) -> list:
+        outline, *frames = packed = pack(parcel)
+        stage = str(get_worker().get_current_task()).strip("('").partition("-")[0]
+        sent[stage] += len(outline) + sum(frame.data.nbytes for frame in frames)
+        return packed
+
+    dask_worker.sent, transport._Parcel.pack = sent, counted
 
 
 def data_set(folder: Path, size: int) -> tuple[Path, np.ndarray]:
@@ -161,6 +177,8 @@ def measure(client: Client, folder: Path, size: int, **settings: Any) -> dict[st
         f"  views {choices['views']}; {choices['n_iter']} steps; residuals {choices['residuals']}; "
         f"{len(workers - client.nthreads().keys())} workers lost"
     )
+    sent = sum(client.run(lambda dask_worker: dask_worker.sent).values(), Counter())
+    print("  MB sent:", ", ".join(f"{stage} {count / 1e6:.0f}" for stage, count in sent.items()))
     spent = (activities(client) - before).most_common(8)
     print("  core-seconds:", ", ".join(f"{name} {value:.1f}" for name, value in spent), flush=True)
     return seconds
@@ -214,4 +232,5 @@ def time_swaps(partition: Partition) -> dict[int, float]:
 
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     app()
