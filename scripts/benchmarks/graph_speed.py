@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
+from workloads import use_own_blas_kernel
 
 from distsparse import FrameletClustering, GraphFramelet, nearest_neighbors
 from distsparse.graph.laplacian import Graph
@@ -205,6 +206,7 @@ SECTIONS = {
 }
 
 if __name__ == "__main__":
+    use_own_blas_kernel()
     print(f"{'':52} {'distsparse':>11} {'peer':>11}")
     with threadpool_limits(1):
         for name in sys.argv[1:] or SECTIONS:

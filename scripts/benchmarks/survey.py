@@ -17,10 +17,11 @@ from pathlib import Path
 
 import survey_cases
 import survey_kinds
+import survey_structures
 from survey_cases import Peak
 from workloads import best_seconds, use_own_blas_kernel
 
-SECTIONS = survey_cases.SECTIONS | survey_kinds.SECTIONS
+SECTIONS = survey_cases.SECTIONS | survey_kinds.SECTIONS | survey_structures.SECTIONS
 HEADING = "| Feature | Input | Seconds | MB | Beside | Ours ÷ its |\n|---|---|---|---|---|---|"
 
 

@@ -147,7 +147,9 @@ def cluster_job(model, interface, n):
 def run_job(kind, inputs, params, interface):
     if interface == "function":
         return getattr(ds, kind)(*inputs, next(OUTPUTS), **params)
-    options = [f"--{name.removeprefix('n_')}={value}" for name, value in params.items()]
+    options = [
+        f"--{name.removeprefix('n_').replace('_', '-')}={value}" for name, value in params.items()
+    ]
     options += ["--workers=2"] * (interface == "cluster")
     return command(" ".join([kind, *inputs, "-o", next(OUTPUTS), *options]))
 

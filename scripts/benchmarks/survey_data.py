@@ -47,6 +47,24 @@ def counts(n, n_genes=2000):
     return sparse.csr_array(random.poisson(rates).astype(np.float32)), labels
 
 
+def signals(n, length):
+    """A pattern for each class, at any time and with noise."""
+    random, labels = np.random.default_rng(0), np.arange(n) % 5
+    patterns = ndimage.gaussian_filter1d(random.normal(size=(5, length)), length / 40)
+    times = (np.arange(length) + random.integers(length, size=(n, 1))) % length
+    return patterns[labels[:, None], times] + random.normal(0, patterns.std(), (n, length)), labels
+
+
+def scene(side, n_bands=20):
+    """Square fields under noise, and a map that labels a hundred pixels."""
+    random = np.random.default_rng(0)
+    truth = random.integers(1, 6, (side // 10 + 1,) * 2).repeat(10, 0).repeat(10, 1)[:side, :side]
+    labels, rows = np.zeros_like(truth), random.choice(truth.size, 100, replace=False)
+    labels.flat[rows] = truth.flat[rows]
+    noise = random.normal(0, 3, (side, side, n_bands))
+    return (random.normal(size=(6, n_bands))[truth] + noise).astype(np.float32), labels
+
+
 def split(data, n_queries):
     X, labels = data
     return X[n_queries:], labels[n_queries:], X[:n_queries]
