@@ -56,7 +56,10 @@ nav:
       - guides/photos.md
       - guides/cells.md
       - guides/signals.md
+      - guides/rasters.md
+      - guides/graphs.md
       - guides/wrong-labels.md
+      - guides/labelling-loop.md
   - Running at scale:
       - clusters.md
       - slurm.md

@@ -37,5 +37,6 @@ from .report.plots import plot_class_errors as plot_class_errors
 from .report.plots import plot_confidence as plot_confidence
 from .report.plots import plot_confusion as plot_confusion
 from .report.plots import plot_reliability as plot_reliability
+from .report.review.writing import write_review as write_review
 from .status import Status as Status
 from .stores.cubes import open_cube as open_cube
