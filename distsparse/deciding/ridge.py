@@ -55,7 +55,7 @@ class Ridge:
         return min(fits, key=lambda fit: np.square(fit[1] - targets).sum())
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
-        points, landmarks = (np.require(each, float, "CW") for each in (points, self.landmarks))
+        points, landmarks = (np.require(x, float, ["C", "W"]) for x in (points, self.landmarks))
         if self.distance == "cityblock":
             distances = np.empty((len(points), len(landmarks)))
             _cityblock(points, landmarks.reshape(len(landmarks), points.shape[1]), distances)

@@ -43,7 +43,8 @@ class Trees:
             rows, counts = np.unique(random.integers(n_rows, size=n_draws), return_counts=True)
             in_bag[rows] = True
             bag = np.column_stack([rows, classes[rows], counts])
-            tree, cuts = _grow(columns, bag, indicators.shape[1], disorders, random.integers(2**31))
+            tree_seed = int(random.integers(2**31))
+            tree, cuts = _grow(columns, bag, indicators.shape[1], disorders, tree_seed)
             tree[tree[:, 0] >= 0, 1:] += roots[-1]
             nodes.append(tree)
             levels.append(cuts)

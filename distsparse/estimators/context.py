@@ -61,7 +61,7 @@ def choose_context(pixels: Pixels, given: Labels, seed: int) -> Context:
     levels = int(np.argmin([special.expit(-each / _SOFTNESS).mean() for each in margins]))
     apart = np.mean(margins[levels] > 0)
     beside = np.mean(_margins(distances[levels], classes, np.arange(len(classes))) > 0)
-    return replace(candidates[levels], trust=float(min(apart / beside, 1)) if apart else 0.0)
+    return replace(candidates[levels], trust=min(float(apart / beside), 1.0) if apart else 0.0)
 
 
 def announce_context(context: Context) -> None:

@@ -251,7 +251,7 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         # A step that has no parameter is news only where it was tried.
         told = [name for name in asked if name in start.settings or settings[name] or are_signals]
         choices = start.choices | {name: settings[name] for name in told}
-        if settings.get("shift_step", 1) > 1:
+        if settings.get("shift_step", 1) != 1:
             choices["shift_step"] = settings["shift_step"]
         equal = EqualRows.among(data.samples, start.classes) if training.is_default else None
         training = replace(training, choices=choices, extras={"equal_rows": equal and vars(equal)})

@@ -122,7 +122,6 @@ def coarsen(graph: Graph, kept: np.ndarray, size: int | None = None) -> Coarseni
     while not is_last:
         partner, strength = level.strongest_links(kept_groups)
         n_free = level.partition.reduce(np.count_nonzero(strength))
-        most = int(_MOST_LINKS * n_free)
         most, links = int(_MOST_LINKS * n_free), (level.partition, partner, strength)
         if n_free <= size or not most:
             break

@@ -85,7 +85,7 @@ def find_groups(
         root = partition.fetch(root, root)
     leads = np.zeros(partition.n_owned, bool)
     leads[partition.route(root)[0] - partition.start] = True
-    groups = partition.resized(np.count_nonzero(leads))
+    groups = partition.resized(int(np.count_nonzero(leads)))
     return groups, partition.fetch(np.cumsum(leads, dtype=np.int32) + (groups.start - 1), root)
 
 

@@ -49,7 +49,7 @@ def _numbers(block: Block, contents: Contents) -> Block:
         return block.astype(np.float64)
     if block.dtype.kind == "T" or type(block[0, 0]) is str:  # As a store keeps a table's cells.
         block = cells.from_text(contents.column_kinds or (), block)
-    block = np.where(cells.is_invalid(block), None, block)
+    block = np.where(cells.is_invalid(block), np.array(None), block)
     return Table().fit(FitData(block)).transform(block)
 
 

@@ -46,7 +46,7 @@ class NearestLists:
         With `mutual`, lists and candidates are numbered alike and each side is offered the other.
         """
         rows, ids = (np.ascontiguousarray(each, np.int32) for each in (rows, ids))
-        queries, candidates = (np.require(each, np.float32, "CW") for each in (queries, candidates))
+        queries, candidates = (np.require(x, np.float32, ["C", "W"]) for x in (queries, candidates))
         if not sieve.is_worthwhile(queries):
             self._multiply(rows, queries, ids, candidates, mutual)
             return
@@ -66,7 +66,8 @@ class NearestLists:
 
     def merge(self, rows: np.ndarray, entries: np.ndarray) -> None:
         """Take in lists for the same queries that were made from other candidates."""
-        merge_lists(self._entries, self._k, rows.astype(np.int32), np.require(entries, None, "CW"))
+        entries = np.require(entries, None, ["C", "W"])
+        merge_lists(self._entries, self._k, rows.astype(np.int32), entries)
 
     def in_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Ids and squared distances, nearest first. A list that is not full ends in the id -1."""

@@ -36,9 +36,9 @@ def farthest(entries: np.ndarray, row: int, k: int) -> np.float32:
 
 
 @kernel
-def insert(entries: np.ndarray, row: int, new_id: int, squared: float) -> None:
-    bits = np.float32(squared).view(np.int32)  # Rounding may have made the distance negative.
-    _insert(entries, row, np.int64(max(bits, 0)) << 32 | np.int64(new_id))
+def insert(entries: np.ndarray, row: int, new_id: int, squared: float | np.floating) -> None:
+    bits = int(np.float32(squared).view(np.int32))  # Rounding may have made the distance negative.
+    _insert(entries, row, max(bits, 0) << 32 | int(new_id))
 
 
 @kernel

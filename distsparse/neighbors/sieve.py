@@ -108,8 +108,8 @@ def sift(
     depth, n_wasted = -(-queries.shape[1] // 4), 0
     radius, radii = np.zeros(_QUERIES, np.float32), np.zeros(len(right.unit), np.float32)
     hits = np.zeros(_QUERIES, np.int64)
-    for column in range(len(ids) if mutual else 0):
-        radii[column] = np.sqrt(farthest(entries, ids[column], k))
+    for place in range(len(ids) if mutual else 0):
+        radii[place] = np.sqrt(farthest(entries, ids[place], k))
     for top in range(0, len(rows), _QUERIES):
         if n_wasted > _MOST_WASTE * (top + _LEAST_QUERIES) * len(ids):
             return top
@@ -177,7 +177,7 @@ def _within(
 
 
 @kernel
-def _squared_distance(left: np.ndarray, row: int, right: np.ndarray, other: int) -> np.float32:
+def _squared_distance(left: np.ndarray, row: int, right: np.ndarray, other: Any) -> np.float32:
     width, squares = left.shape[1], splat(np.float32(0), 16)
     for at in range(0, width - 15, 16):
         difference = load(left, row * width + at, 16) - load(

@@ -123,7 +123,7 @@ def _name_classes(
     axes.margins(0.08)
     low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
     figure.draw_without_rendering()  # This gives the axes their size.
-    size, font = 72 * axes.bbox.size / figure.dpi, FontProperties(size=_NAME_SIZE)
+    size, font = np.multiply(axes.bbox.size, 72 / figure.dpi), FontProperties(size=_NAME_SIZE)
     steps = np.mgrid[-14:15, -40:41].reshape(2, -1).T * [2 * _NAME_SIZE, _NAME_SIZE / 2]
     steps = steps[np.argsort(np.hypot(*steps.T), kind="stable")]
     centres, halves = np.zeros((2, 0, 2))

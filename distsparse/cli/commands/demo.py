@@ -80,7 +80,9 @@ def _run_both_jobs(folder: Path, cluster: ClusterOptions, overwrite: bool) -> No
     truth, is_given = _write_inputs(labelled, new, digits, few_labels, overwrite=overwrite)
     classifying = ClassifyJob(train=labelled, queries=new, output=str(folder / "classified.zarr"))
     clustering = ClusterJob(
-        data=digits, options=ReadOptions(labels=few_labels), output=str(folder / "clustered.zarr")
+        data=digits,
+        options=ReadOptions(labels=(few_labels,)),
+        output=str(folder / "clustered.zarr"),
     )
     with connected(cluster, core_seconds=math.inf) as client:
         run(classifying, f"Classifying new digits by sparse codes over {_TRAINING_IMAGES} others")

@@ -26,7 +26,7 @@ def cells_of_like_atoms(atoms: np.ndarray, groups: np.ndarray) -> Cells:
     """Cells by two levels of k-means, which cost a few dozen products for each atom."""
     random = np.random.default_rng(0)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    cells = []
+    cells: list[np.ndarray] = []
     with serial_blas:
         for rows in filter(len, members):
             branches = _clusters(atoms, rows, round((len(rows) / _CELL) ** 0.5), random)

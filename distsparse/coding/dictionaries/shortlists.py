@@ -1,7 +1,7 @@
 """What a round of pricing asks and answers, and the running lists of each query's best atoms."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,10 @@ class Question(NamedTuple):
 
     def of(self, queries: np.ndarray) -> "Question":
         """The same question for some of the queries."""
-        return self._make(part[queries] if np.ndim(part) else part for part in self)
+        parts: list[Any] = [
+            part[queries] if isinstance(part, np.ndarray) else part for part in self
+        ]
+        return Question(*parts)
 
 
 class Shortlist(NamedTuple):

@@ -93,6 +93,7 @@ def _open_with_gdal(location: str, name: str, stack: ExitStack) -> xr.Dataset:
         options["opener"] = lambda path, mode="rb": files.open(path)
     with warnings.catch_warnings(category=rasterio.errors.NotGeoreferencedWarning, action="ignore"):
         raster = rioxarray.open_rasterio(path, mask_and_scale=True, cache=False, **options)
+    assert isinstance(raster, xr.DataArray)  # Only other drivers give several.
     return as_rasters(stack.enter_context(raster))
 
 

@@ -84,7 +84,7 @@ def _find_scene(
 ) -> tuple[Scene, list[str]]:
     names = _band_arrays(rasters, request)
     first, like = rasters[names[0]], request.like
-    n_bands = like and (like.context.n_bands if like.context else math.prod(like.shape))
+    n_bands = (like.context.n_bands if like.context else math.prod(like.shape)) if like else None
     axes = named_axes(first) or _axes_by_size(first, labels, n_bands, request.location)
     if strangers := [name for name in names if not set(axes) <= set(rasters[name].dims)]:
         raise InputError(
