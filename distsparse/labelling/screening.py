@@ -53,7 +53,7 @@ def fit_chains(sample: Samples, labels: Labels, vertices: Partition, settings: S
     numbers = FitData(conversion.apply(some), shape=shape if len(shape) == 1 else ())
     strangeness = conversion + measure.fit(numbers)
     is_table = isinstance(sample, np.ndarray) and sample.ndim == 2 and is_numeric(sample)
-    medians = np.median(some.astype(np.float64), axis=0) if is_table else None
+    medians = np.quantile(some.astype(np.float64), 0.5, 0, method="lower") if is_table else None
     return Chains(tuple(views), columns, strangeness, medians)
 
 

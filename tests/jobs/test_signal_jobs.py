@@ -74,6 +74,12 @@ def test_a_tables_empty_columns_are_steps_but_for_a_trailing_comma(tmp_path, end
     assert_array_equal(dataset["label"], [1, 2, 1, 2])
     assert_array_equal(dataset["data"][1], [1.5, np.nan, 2.5, 3.5, np.nan])
 
+    (tmp_path / "b.csv").write_text("".join(f"{row[2:]}{ending}\n" for row in rows))
+    cube = distsparse.classify(
+        tmp_path / "a.csv", tmp_path / "b.csv", tmp_path / "c.zarr", method="nn", image_shape=5
+    )
+    assert_array_equal(cube["label"], [1, 2, 1, 2])
+
 
 def test_padding_is_not_taken_for_missing_labels(tmp_path):
     signals = np.random.default_rng(0).integers(3, size=(30, 5)).astype(float)

@@ -7,11 +7,9 @@ import numpy as np
 
 from distsparse.io.contents import Request
 from distsparse.io.labels import find_named
-from distsparse.io.names import (
-    may_name_labels,
-    names_remarks,
-)
-from distsparse.io.tables.kinds import kind_of
+from distsparse.io.names import may_name_labels, names_remarks
+from distsparse.io.shaping import asked_length
+from distsparse.io.tables.kinds import filled_cells, kind_of
 from distsparse.io.tables.preview import Preview
 from distsparse.samples.cells import DATE, TEXT
 
@@ -70,8 +68,20 @@ class OpenColumns:
 
     def n_spare_columns(self) -> int | None:
         """How many more numeric columns the queries have than the training data has features."""
-        n_numeric = len(self.numeric_columns()) + self.n_matched
-        return n_numeric - math.prod(self.like.shape) if self.like else None
+        if not self.like:
+            return None
+        numeric = self.numeric_columns()
+        may_have_labels = any(map(self.holds_classes, numeric[:1] + numeric[-1:]))
+        n_numeric = len(numeric) + len(self.empty_steps(may_have_labels)) + self.n_matched
+        return n_numeric - math.prod(self.like.shape)
+
+    def empty_steps(self, has_labels: bool = False) -> list[int]:
+        """The empty columns of signals, which are gaps or padding. A trailing comma's is none."""
+        if not (length := asked_length(self.request)):
+            return []
+        empty = [c for c in self.text_columns() if not filled_cells(self.table, c)]
+        n_steps = len(empty) + len(self.numeric_columns()) + self.n_matched - has_labels
+        return empty[:-1] if self.table.width - 1 in empty and n_steps % length == 1 else empty
 
     def spare(self) -> list[int]:
         """The free columns, but for the numbers of queries that have none beyond the features."""

@@ -75,7 +75,7 @@ def own_columns(columns: OpenColumns) -> dict[int, str]:
             "they are codes, name it in `category_columns`."
         )
     if takes_only_numbers(request):
-        return dict.fromkeys(columns.numeric_columns(), NUMBER)
+        return dict.fromkeys(sorted(columns.numeric_columns() + columns.empty_steps()), NUMBER)
 
     def tells_something(column: int) -> bool:
         texts = filled_cells(table, column)

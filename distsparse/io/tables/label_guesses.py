@@ -7,12 +7,8 @@ import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.io.labels import as_text
-from distsparse.io.names import (
-    folded,
-    listed,
-    stem_and_ending,
-    surely_names_labels,
-)
+from distsparse.io.names import folded, listed, stem_and_ending, surely_names_labels
+from distsparse.io.shaping import asked_length
 from distsparse.io.tables.columns import OpenColumns
 
 _FEW = 10
@@ -57,8 +53,8 @@ def label_candidates(columns: OpenColumns, by_name: bool, named: list[int]) -> l
         return texts + [c for c in numeric if _stands_out(columns, c)]
     if not numeric:  # With one sample in each class, the labels never repeat.
         return words[-1:] if columns.request.needs_own_labels else []
-    # Only labels may be missing.
-    numeric = [c for c in numeric if np.isnan(table.numbers[:, c]).mean() > 0.2] or numeric
+    if not asked_length(columns.request):  # Labels are often missing, but so are a signal's ends.
+        numeric = [c for c in numeric if np.isnan(table.numbers[:, c]).mean() > 0.2] or numeric
     if len(numeric) == 1:
         _refuse_one_of_many_hot(columns, numeric[0])
     if len(numeric) > 1 or columns.request.needs_own_labels or _stands_out(columns, numeric[0]):

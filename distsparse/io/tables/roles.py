@@ -9,12 +9,7 @@ import numpy as np
 from distsparse.errors import InputError
 from distsparse.io.contents import Request
 from distsparse.io.labels import choose_label, find_named
-from distsparse.io.names import (
-    listed,
-    may_name_labels,
-    names_ids,
-    split_named,
-)
+from distsparse.io.names import listed, may_name_labels, names_ids, split_named
 from distsparse.io.tables import features, kinds
 from distsparse.io.tables.columns import OpenColumns
 from distsparse.io.tables.label_guesses import label_candidates, one_hot_labels, other_labels
@@ -82,7 +77,8 @@ class _Chooser:
         for column in roles.described_by:
             columns.asked.pop(column, None)
         self._leave_out(other_labels(columns, roles.label))
-        roles.empty = [c for c in columns.text_columns() if not table.texts(c)]
+        steps = set(columns.empty_steps())
+        roles.empty = [c for c in columns.text_columns() if not (table.texts(c) or c in steps)]
         columns.take_all(roles.empty)
         if guesses_ids and roles.id is None:
             roles.id = columns.take(self._unique_text())

@@ -37,7 +37,7 @@ def make_certificates(days: int) -> dict[str, bytes]:
     """
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     roles = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    # From Python 3.13, a default TLS context refuses a chain without these identifiers.
+    # A default TLS context refuses a chain without these identifiers.
     identifier = x509.SubjectKeyIdentifier.from_public_key(authority_key.public_key())
     issuer = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier)
     authority = (

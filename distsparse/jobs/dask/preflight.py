@@ -1,5 +1,6 @@
 """Checking, before any work, that a cluster runs this code and sees this job's files."""
 
+import asyncio
 import importlib.metadata
 import logging
 import time
@@ -9,6 +10,7 @@ from functools import partial
 from distributed import Client, get_worker
 
 from distsparse.errors import UnfitCluster
+from distsparse.jobs.dask import internals
 from distsparse.jobs.dask.executor import DaskExecutor, Opaque
 from distsparse.jobs.dask.monitor import JobBoard
 from distsparse.jobs.dask.stalls import Rescuer, ask, movable
@@ -85,7 +87,13 @@ def check_this_worker(expected: Mapping[str, str], needed: Opaque, module: str) 
                 f"{worker} cannot see {location}. Keep the inputs and the output on a volume "
                 "that every worker mounts at the same path, or in an object store."
             )
-    importlib.import_module(module)  # It takes a second, which all workers now spend at once.
+    # This takes a second, which all workers now spend at once.
+    asyncio.run_coroutine_threadsafe(_load(module), internals.event_loop(get_worker())).result()
+
+
+async def _load(module: str) -> None:
+    """Import where Dask unpickles tasks: two threads that import can see modules half made."""
+    importlib.import_module(module)
 
 
 def _different(process: str, package: str, found: str, expected: str | None = None) -> str:
