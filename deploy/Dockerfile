@@ -1,6 +1,6 @@
 # Build from the top of the checkout:  docker build -f deploy/Dockerfile -t distsparse:0.2.0 .
 
-# Any image that has Python 3.14 or later, with venv, will do.
+# Any image that has Python 3.14, with venv, will do.
 ARG BASE=python:3.14-slim
 FROM ${BASE}
 ARG EXTRAS=s3

@@ -9,13 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAliasType, get_args, get_origin
 
 import numpy as np
 
 from distsparse.errors import InputError
-
-Record = TypeVar("Record")
 
 _REFUSED = object()
 _ACCEPTED: dict[type, type | UnionType] = {bool: bool | np.bool_, int: Integral, float: Real}
@@ -38,13 +36,13 @@ class Range:
         return start if self.below == math.inf else f"{start} and below {self.below:,}"
 
 
-Auto: TypeAlias = Literal["auto"]
-Count: TypeAlias = Annotated[int, Range(1)]
-Share: TypeAlias = Annotated[float, Range(0, 1)]
-Seed: TypeAlias = Annotated[int, Range(0)] | np.random.RandomState | np.random.Generator | None
+type Auto = Literal["auto"]
+type Count = Annotated[int, Range(1)]
+type Share = Annotated[float, Range(0, 1)]
+type Seed = Annotated[int, Range(0)] | np.random.RandomState | np.random.Generator | None
 
 
-def validated(record: type[Record], values: Mapping[str, object]) -> Record:
+def validated[Record](record: type[Record], values: Mapping[str, object]) -> Record:
     """The dataclass `record` of those `values` that are its fields, with its `Seed` as an int."""
     settled = {}
     for field in fields(record):  # type: ignore[arg-type]
@@ -54,7 +52,7 @@ def validated(record: type[Record], values: Mapping[str, object]) -> Record:
     return record(**settled)
 
 
-def identity(settings: Record, defaults: Record | None = None) -> dict[str, Any]:
+def identity[Record](settings: Record, defaults: Record | None = None) -> dict[str, Any]:
     """The validated `settings` that differ from the defaults and can change a result."""
     plain = vars(defaults or type(settings)())
     return {
@@ -78,9 +76,14 @@ def checked(name: str, value: object, kind: object) -> Any:
     return plain
 
 
+def _meaning(kind: Any) -> Any:
+    return _meaning(kind.__value__) if isinstance(kind, TypeAliasType) else kind
+
+
 def _plain(value: Any, kind: Any) -> Any:
+    kind = _meaning(kind)
     origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
+    if origin is UnionType:
         forms = (_plain(value, part) for part in parts)
         return next((form for form in forms if form is not _REFUSED), _REFUSED)
     if origin is Literal:
@@ -98,8 +101,9 @@ def _plain(value: Any, kind: Any) -> Any:
 
 
 def _described(kind: Any) -> str:
+    kind = _meaning(kind)
     origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType, Literal):
+    if origin in (UnionType, Literal):
         return ", or ".join(map(repr if origin is Literal else _described, parts))
     if origin is Annotated:
         return f"{_NOUNS[parts[0]]} {parts[1]}"

@@ -61,13 +61,13 @@ def check_side_file(location: str, job: Job, options: RunOptions) -> None:
     check_file(location, overwrite=options.overwrite, inputs=inputs)
 
 
-def show_job(submission: Submission, client: "Client | None") -> None:
+def show_job(submission: Submission, client: Client | None) -> None:
     """Run a job from this process, showing its progress."""
     coordinate(submission, venue_of(client), watcher=lambda progress: showing(progress.snapshot))
 
 
 @contextmanager
-def connected(options: ClusterOptions, core_seconds: float) -> Iterator["Client | None"]:
+def connected(options: ClusterOptions, core_seconds: float) -> Iterator[Client | None]:
     """The client on which to run a job of that size, or None for threads."""
     local, remote = options.describes_local_cluster, _has_scheduler(options)
     if local and remote:

@@ -1,7 +1,6 @@
 """The simple models that vote beside the main one, fitted on as many labels as they are worth."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from distsparse.deciding.ridge import Ridge
 from distsparse.deciding.trees import Trees
 from distsparse.samples.labels import Labels, per_class
 
-Companion: TypeAlias = Ridge | Trees
+type Companion = Ridge | Trees
 
 LINEAR = "ridge"
 COMPANIONS: dict[str, Companion] = {

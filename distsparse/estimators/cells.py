@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-def cell_samples(estimator: BaseEstimator, cells: "AnnData", *, reset: bool) -> Block:
+def cell_samples(estimator: BaseEstimator, cells: AnnData, *, reset: bool) -> Block:
     """The matrix `X`. Its genes are recorded (if `reset`), or matched to the recorded ones."""
     # The readers are slow to import, and estimators that are given arrays need none of them.
     from distsparse.io.datasets import Layout, layout, open_dataset

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Hashable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from distsparse.graph.weights import symmetrize, with_transpose
 from distsparse.samples.labels import Labels
 from distsparse.samples.partition import Partition
 
-Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+type Matrix = ArrayLike | sparse.sparray | sparse.spmatrix
 
 _WEIGHTS_RULE = "Weights must be finite, below 3e38 and not negative."
 _LARGEST_WEIGHT = 3e38  # Of float32.

@@ -29,7 +29,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def make_classifier(method: str = "auto", **params: object) -> "ResidualClassifier":
+def make_classifier(method: str = "auto", **params: object) -> ResidualClassifier:
     """The classifier of a method, by its name.
 
     Parameters

@@ -187,7 +187,7 @@ class SparseRepresentationClassifier(SparseSettings, ResidualClassifier):
         errors = values - cleaned * np.linalg.norm(values / peaks, axis=1, keepdims=True) * peaks
         return errors.reshape(queries.shape)
 
-    def dictionary(self) -> "dask.array.Array":
+    def dictionary(self) -> dask.array.Array:
         """The features of every shift of every training sample.
 
         Returns

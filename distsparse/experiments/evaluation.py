@@ -58,7 +58,7 @@ def evaluate(
     encoder: Encoder = "auto",
     seed: Seed = 0,
     overwrite: bool = False,
-    client: "Client | None" = None,
+    client: Client | None = None,
     **reading: Any,
 ) -> xr.Dataset:
     """Compare methods on the same random splits of `data`, and return the cube of their errors.

@@ -111,7 +111,7 @@ def baseline(trial: Trial, method: str, reduction: Method | None = None, **size:
     if reduction or size:
         reducer = Reduction(reduction or "pca", **size, random_state=trial.seed)
         X, queries = reducer.fit(X, y).transform(X), reducer.transform(queries)
-    n_folds = min(_BASELINE_FOLDS, np.bincount(y).min())
+    n_folds = min(_BASELINE_FOLDS, int(np.bincount(y).min()))
     if method == "knn":
         model = KNeighborsClassifier(1)
         grid: dict[str, Any] = {"model__n_neighbors": [k for k in (1, 3, 5, 9) if 2 * k <= len(y)]}

@@ -30,7 +30,7 @@ def reproduce(
     queries_per_class: int | None = None,
     seed: int = 0,
     overwrite: bool = False,
-    client: "Client | None" = None,
+    client: Client | None = None,
 ) -> xr.Dataset:
     """Run one of the papers' experiments into a cube at `output`, and return the cube.
 

@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-Value = TypeVar("Value")
 
 
 class Memo:
@@ -30,7 +28,7 @@ class Data:
     samples: Any
     classes: np.ndarray
     memo: Memo = field(default_factory=Memo)
-    encoded: "Data | None" = None  # The same samples as a pretrained encoder's vectors.
+    encoded: Data | None = None  # The same samples as a pretrained encoder's vectors.
 
 
 class Split(NamedTuple):
@@ -66,7 +64,7 @@ class Trial:
         return labels
 
     @cached_property
-    def encoded(self) -> "Trial | None":
+    def encoded(self) -> Trial | None:
         """The same round on an encoder's vectors, if one was chosen."""
         data = self._data.encoded
         return Trial(data, self.split, self.setting, self.seed) if data else None
@@ -77,7 +75,9 @@ class Trial:
     def of_queries(self, values: Any) -> Any:
         return values[self.partial_labels < 0]
 
-    def once(self, key: Hashable, compute: Callable[[], Value], uses_labels: bool = True) -> Value:
+    def once[Value](
+        self, key: Hashable, compute: Callable[[], Value], uses_labels: bool = True
+    ) -> Value:
         """Share a step among the methods and, if it sees all the data and no label, the rounds."""
         is_whole = len(self.rows) == len(self._data.classes)
         memo = self._data.memo if is_whole and not uses_labels else self._memo
@@ -89,7 +89,7 @@ class Trial:
                 memo.entries[key] = compute(), self._clock() - began
             return memo.entries[key][0]
 
-    def score(self, method: "Method") -> tuple[float, float]:
+    def score(self, method: Method) -> tuple[float, float]:
         """The method's error in percent, and its seconds, counting the steps that it shares."""
         truth, began = self._data.classes[self.split.test], self._clock()
         error = 100 * np.mean(method(self) != truth)

@@ -30,15 +30,15 @@ class Step:
     presumed: ClassVar[bool] = False
     tuned: ClassVar[bool] = True  # Whether the default classifier chooses for or against it.
 
-    def suits(self, data: "FitData") -> bool:
+    def suits(self, data: FitData) -> bool:
         """Whether the step is worth trying on `data`. Read no more than a few rows."""
         return False
 
-    def views(self, data: "FitData") -> list["Chain"]:
+    def views(self, data: FitData) -> list[Chain]:
         """The beginnings of the graph views that the step offers where it suits."""
         return [Chain((self,), self.name)]
 
-    def fit(self, data: "FitData") -> Self | None:
+    def fit(self, data: FitData) -> Self | None:
         """A copy that has learnt from `data`, or None if the step has nothing to do there."""
         return self
 
@@ -93,14 +93,14 @@ class Chain:
     steps: tuple[Step, ...] = ()
     name: str = ""
 
-    def __add__(self, later: "Chain") -> "Chain":
+    def __add__(self, later: Chain) -> Chain:
         return Chain((*self.steps, *later.steps), f"{self.name} {later.name}".strip())
 
     @property
     def is_presumed(self) -> bool:
         return any(step.presumed for step in self.steps)
 
-    def fit(self, data: FitData) -> "Chain":
+    def fit(self, data: FitData) -> Chain:
         """Fit each step to what the ones before it make of `data`."""
         fitted: list[Step] = []
         for step in self.steps:

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from distsparse.samples.types import Block, Samples
 
 logger = logging.getLogger(__name__)
 
-Encoder: TypeAlias = str | os.PathLike | None  # "auto", a name on the hub, or a folder.
+type Encoder = str | os.PathLike | None  # "auto", a name on the hub, or a folder.
 
 DEFAULT_MODELS = {
     "text": "sentence-transformers/all-MiniLM-L6-v2",
@@ -39,7 +38,7 @@ class Offer:
     model: str | os.PathLike
     is_named: bool = False
 
-    def fit(self, data: FitData) -> "Encoding":
+    def fit(self, data: FitData) -> Encoding:
         model = pinned(self.model)
         step = PhotoEncoder(model) if self.kind == "photos" else Table(TextEncoder(model))
         size = min(_BLOCK_ROWS[self.kind], rows_per_block(data.samples.shape, data.samples.dtype))

@@ -6,7 +6,7 @@ points, so "mds" is "pca". RS is another projection, and eigenmaps add a step af
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from distsparse.samples.blocks import width_of
 from distsparse.samples.rows import SelectedRows, as_rows
 from distsparse.samples.types import Samples
 
-Method: TypeAlias = Literal["pca", "mds", "eigenmaps", "rs"]
+type Method = Literal["pca", "mds", "eigenmaps", "rs"]
 # An estimator's settings with none left at "auto". The name of a step switches that step on.
-Settled: TypeAlias = Mapping[str, Any]
+type Settled = Mapping[str, Any]
 
 RHO = 4.0  # For two equal classes, that adds the outer product of their means' difference.
 

@@ -1,14 +1,13 @@
 """Which of a sample's axes are those of an image, a signal or a volume."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from distsparse.errors import InputError
 from distsparse.settings import Count
 
-ImageShape: TypeAlias = Count | tuple[Count, ...] | None
+type ImageShape = Count | tuple[Count, ...] | None
 
 
 def is_image(sample_shape: Sequence[int]) -> bool:

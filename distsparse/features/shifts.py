@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,8 +13,8 @@ from distsparse.samples.blocks import dense
 from distsparse.samples.types import Block
 from distsparse.settings import Range
 
-Radius: TypeAlias = Annotated[int, Range(0)] | Literal["all"]
-Radii: TypeAlias = Radius | Literal["columns"] | tuple[Radius, ...]
+type Radius = Annotated[int, Range(0)] | Literal["all"]
+type Radii = Radius | Literal["columns"] | tuple[Radius, ...]
 
 _MANY_SHIFTS = 200  # From here one FFT correlation is cheaper than a matrix product per shift.
 
@@ -27,7 +27,7 @@ class Shifts:
     vectors: np.ndarray  # (shifts, axes), no shift first
 
     @classmethod
-    def within(cls, radii: Radii, shape: tuple[int, ...], step: int = 1) -> "Shifts":
+    def within(cls, radii: Radii, shape: tuple[int, ...], step: int = 1) -> Shifts:
         """Every distinct shift up to a radius or "all", given for every axis or for each.
 
         "columns" is a radius of 1 on the last axis alone. Only multiples of `step` are taken.

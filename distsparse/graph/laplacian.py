@@ -104,21 +104,21 @@ class Graph:
         values[owned] = block[self.row_of[vertices[owned] - self.partition.start]]
         return self.partition.reduce(values)
 
-    def neighbor_sum(self) -> "Operator":
+    def neighbor_sum(self) -> Operator:
         """A."""
         return self._operator(np.zeros_like(self.degree), self._weights)
 
-    def laplacian(self) -> "Operator":
+    def laplacian(self) -> Operator:
         """D − A."""
         return self._operator(self.degree, self._weights, -1.0)
 
-    def normalized_laplacian(self) -> "Operator":
+    def normalized_laplacian(self) -> Operator:
         """I − D^-½ A D^-½, whose spectrum lies in [0, 2]."""
         factor = self.inverse_root_block.ravel()
         weights = _scale_entries(self._starts, self._columns, self._weights, factor)
         return self._operator(np.ones_like(self.degree), weights, -1.0)
 
-    def walk(self) -> "Operator":
+    def walk(self) -> Operator:
         """D⁻¹A, which replaces each value by the mean of its neighbours', if it has any."""
         return self._operator(self.degree == 0, self._weights, self.root_degree**-2)
 
@@ -147,7 +147,7 @@ class Graph:
 
     def _operator(
         self, diagonal: np.ndarray, weights: np.ndarray, factor: np.ndarray | float = 1.0
-    ) -> "Operator":
+    ) -> Operator:
         factors = self.per_row(np.broadcast_to(factor, self.degree.shape))
         return Operator(self, self._starts, self._columns, weights, factors, self.per_row(diagonal))
 

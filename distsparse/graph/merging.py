@@ -33,7 +33,7 @@ class Level:
         scale[kept[partition.owns(kept)] - partition.start] = 0
         return _strongest(*self._edges(), self._by_id(scale.astype(np.float32)), partition.start)
 
-    def merged(self, groups: Partition, group: np.ndarray) -> "Level":
+    def merged(self, groups: Partition, group: np.ndarray) -> Level:
         """The level whose vertices are the groups, and whose edges sum those between two."""
         group_of_id, stays = self._by_id(group), groups.owns(group)
         away = self.adjacency[~stays]

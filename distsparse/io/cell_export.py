@@ -39,7 +39,7 @@ def _choose_input(cube: xr.Dataset, copy_of: locations.Location | None) -> tuple
     if "input" in cube:
         first = pd.Series(cube["input"].to_numpy().tolist()).drop_duplicates()
         names, starts = first.tolist(), first.index.tolist()
-    parts = list(zip(roles, map(slice, starts, [*starts[1:], size]), strict=True))
+    parts = list(zip(roles, map(slice, starts, [*starts[1:], size], strict=True), strict=True))
     if copy_of is not None:
         spellings = {str(copy_of), without_secrets(locations.absolute(copy_of))}
         parts = [

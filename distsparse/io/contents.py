@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,8 @@ from distsparse.samples.types import Block
 if TYPE_CHECKING:
     from distsparse.features.steps.context import Context
 
-Data: TypeAlias = Block | rows.Rows  # Samples along the first axis, in memory or not.
-Collect: TypeAlias = Callable[[Iterable[np.ndarray]], Data]
+type Data = Block | rows.Rows  # Samples along the first axis, in memory or not.
+type Collect = Callable[[Iterable[np.ndarray]], Data]
 Role = Literal["train", "queries", "cluster", "data"]
 
 OPTIONS_FOR_ARRAYS = frozenset({"features", "label_column", "id_column"})
@@ -49,7 +49,7 @@ class Layout:
     column_kinds: Sequence[str] | None = None
     column_roles: Sequence[str] | None = None
     kind: str | None = None  # As in `Contents`.
-    context: "Context | None" = None  # For a scene: from its bands to its pixels' features.
+    context: Context | None = None  # For a scene: from its bands to its pixels' features.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(self.shape))

@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -41,7 +40,7 @@ __all__ = ["Layout", "as_dataset", "layout", "open_dataset", "shared_layout"]
 
 logger = logging.getLogger(__name__)
 
-Source: TypeAlias = locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples
+type Source = locations.Location | xr.Dataset | xr.DataArray | pd.DataFrame | Samples
 
 _CLASSES_SHOWN = 12
 _FOR_CELLS = ["text_columns", "category_columns", "date_order"]

@@ -105,7 +105,7 @@ def reading(place: str, kind: str) -> Iterator[None]:
     """Blame the file for what a format's library raises while it reads it, or else its store."""
     try:
         yield
-    except (InputError, JobError):
+    except InputError, JobError:
         raise
     except Exception as error:
         # The libraries share no exception class: a cut file raises anything from EOFError to

@@ -85,7 +85,7 @@ class GivenGraph:
 
 
 def open_graph(
-    source: "locations.Location | np.ndarray | sparse.sparray | AnnData",
+    source: locations.Location | np.ndarray | sparse.sparray | AnnData,
     dataset: xr.Dataset,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> GivenGraph:

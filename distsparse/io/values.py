@@ -78,7 +78,7 @@ def _frame_bytes(frame: pd.DataFrame) -> Iterator[Any]:
     yield repr(frame.columns.tolist()).encode()
     try:
         hashes = pd.util.hash_pandas_object(frame)
-    except (TypeError, NotImplementedError):  # Some cells hold vectors.
+    except TypeError, NotImplementedError:  # Some cells hold vectors.
         hashes = pd.util.hash_pandas_object(frame.astype(object).map(_cell_text))
     yield from value_bytes(hashes.to_numpy())
 

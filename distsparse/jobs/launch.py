@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
-def run_job(job: Job, *, client: "Client | None" = None, overwrite: bool = False) -> None:
+def run_job(job: Job, *, client: Client | None = None, overwrite: bool = False) -> None:
     """Run or resume `job` on `client`, else on the current Dask client, else in threads."""
     if submission := prepare(job, overwrite=overwrite):
         coordinate(submission, venue_of(client or current_client()))
 
 
-def current_client() -> "Client | None":
+def current_client() -> Client | None:
     # Importing Dask's scheduler takes longer than a small job; without it there is no client.
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
@@ -26,7 +26,7 @@ def current_client() -> "Client | None":
     return None
 
 
-def venue_of(client: "Client | None") -> Venue | None:
+def venue_of(client: Client | None) -> Venue | None:
     if client is None:
         return None
     from distsparse.jobs.dask.joining import joined

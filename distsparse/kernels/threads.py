@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
-from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _SMALL = 2**22
 _MOST_AHEAD = 8  # Threads on a stream. Each holds a block, and beyond this the disk is the limit.
@@ -30,7 +26,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, _cores() + 1 + (n_jobs or -1))
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
 ) -> list[Result]:
     """Apply `function` to every item, in order, with BLAS held to one thread per item."""
@@ -42,7 +38,9 @@ def map_in_threads(
         return list(pool.map(function, items))
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`, but threads work on the next few items while the caller uses a result."""
     n_threads = min(thread_count(None), _MOST_AHEAD)
     pending: deque[Future[Result]] = deque()

@@ -67,7 +67,8 @@ def decide(
     n_within_reach = labels_within_reach(partition, graph.adjacency, labels)
     mass = np.where(n_within_reach > 0, copies, 0.0)
     shares = np.asarray(settings.class_sizes or labels.counts / len(labels))
-    verdicts, choices = Verdicts.trusting(labels), Choices()
+    verdicts = Verdicts.trusting(labels)
+    choices: Choices = {}
 
     first = quadratic or papers
     assert first is not None

@@ -15,7 +15,7 @@ from distsparse.features.encoding import Encoded
 from distsparse.features.views import without_gaps
 from distsparse.graph.ordering import Ordering, order_by_edges, order_by_points, order_evenly
 from distsparse.graph.weights import graph_from_points, moderated
-from distsparse.labelling.built import Built, Chains, Kept, Shelf
+from distsparse.labelling.built import Built, Chains, Shelf
 from distsparse.labelling.links import between_vertices, filtered
 from distsparse.labelling.screening import fit_chains, sample_vertices
 from distsparse.labelling.settings import Settings
@@ -28,7 +28,7 @@ from distsparse.samples.shares import Share
 _ORDERED_FROM = 20_000  # Vertices. Fewer stay in the cache, and cost little to send, in any order.
 
 
-def build(
+def build[Kept: Shelf](
     share: Share,
     settings: Settings,
     shelf: Kept,
@@ -84,7 +84,7 @@ def build(
     return replace(built, views=names, has_columns=bool(chains.columns), n_plain=n_plain), chains
 
 
-def build_encoded(
+def build_encoded[Kept: Shelf](
     share: Share,
     encoded: Encoded | None,
     settings: Settings,
@@ -104,7 +104,7 @@ def build_encoded(
     return built, chains.after(Chain(first.steps)) if first.steps else chains
 
 
-def build_given(
+def build_given[Kept: Shelf](
     samples: Partition, adjacency: sparse.csr_array, seed: int, shelf: Kept
 ) -> Built[Kept]:
     """Take over the own rows of a symmetric adjacency, whose vertices are the samples."""
@@ -144,7 +144,7 @@ def _shelve(
     return vertices.reduce(np.array([n_cut, adjacency.nnz]))
 
 
-def _finish(
+def _finish[Kept: Shelf](
     shelf: Kept,
     samples: Partition,
     ordering: Ordering,

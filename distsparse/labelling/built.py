@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,7 @@ from scipy import sparse
 from distsparse.features.chain import Chain
 from distsparse.samples.types import Block
 
-Choices: TypeAlias = dict[str, str | float | dict[str, float]]
+type Choices = dict[str, str | float | dict[str, float]]
 
 
 class Shelf(Protocol):
@@ -21,11 +21,8 @@ class Shelf(Protocol):
     def __setitem__(self, name: str, array: Block, /) -> None: ...
 
 
-Kept = TypeVar("Kept", bound=Shelf)
-
-
 @dataclass(frozen=True)
-class Built(Generic[Kept]):
+class Built[Kept: Shelf]:
     """A graph for each of the `views`. The record is the same on every partition.
 
     The first `n_plain` views are of the features. Beside a given graph, as many more are of the
@@ -104,7 +101,7 @@ class Chains:
     def for_points(self) -> list[Chain]:
         return [*self.views, *filter(None, [self.columns])]
 
-    def after(self, conversion: Chain) -> "Chains":
+    def after(self, conversion: Chain) -> Chains:
         """The same for the samples of which `conversion` made the fitted ones."""
         views = tuple(conversion + view for view in self.views)
         columns = self.columns and conversion + self.columns

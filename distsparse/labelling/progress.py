@@ -35,7 +35,7 @@ class Watcher:
     def within(self, part: str) -> Self:
         return replace(self, name=f"{self.name}/{part}" if self.name else part)
 
-    def on(self, solving: Partition, watching: Partition) -> "Watcher":
+    def on(self, solving: Partition, watching: Partition) -> Watcher:
         """Nobody watches a solve that one partition runs for all, as watching takes them all."""
         return self if solving.n_partitions == watching.n_partitions else Watcher()
 
@@ -59,7 +59,7 @@ class Convergence:
         return cls(state.iteration, state.residuals, max(state.residuals.values()) <= tol)
 
     @classmethod
-    def worst(cls, solves: "list[Convergence]") -> Self:
+    def worst(cls, solves: list[Convergence]) -> Self:
         names = dict.fromkeys(name for solve in solves for name in solve.residuals)
         return cls(
             max(solve.n_iter for solve in solves),

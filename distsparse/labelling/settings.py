@@ -15,9 +15,9 @@ from distsparse.graph.framelets import masks_of
 from distsparse.graph.weights import DEFAULT_NEIGHBORS
 from distsparse.settings import Count, Range, Seed, validated
 
-Model = Literal["quadratic", "exact", "robust", "least-squares"]
+type Model = Literal["quadratic", "exact", "robust", "least-squares"]
 Sizes = Mapping[Hashable, float] | tuple[float, ...]
-MODELS = get_args(Model)
+MODELS = get_args(Model.__value__)
 
 
 @dataclass(eq=False, repr=False)

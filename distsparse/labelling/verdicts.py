@@ -33,7 +33,7 @@ class Verdicts:
     probabilities: np.ndarray
 
     @classmethod
-    def trusting(cls, labels: Labels) -> "Verdicts":
+    def trusting(cls, labels: Labels) -> Verdicts:
         certain = labels.class_index[:, None] == np.arange(labels.n_classes)
         return cls(np.zeros(len(labels)), labels.class_index.copy(), certain.astype(np.float32))
 

@@ -75,7 +75,7 @@ class ApproximateIndex:
     """Stands in for the `exact` index, and looks only in the `n_probes` cells nearest a query."""
 
     exact: NeighborIndex
-    cells: "_CellIndex"
+    cells: _CellIndex
     n_probes: int
 
     @property
@@ -112,7 +112,7 @@ def searchable(
 
 def _fit_index(
     partition: Partition, points: np.ndarray, k: int, recall: float, rng: np.random.Generator
-) -> tuple["_CellIndex", int]:
+) -> tuple[_CellIndex, int]:
     """The points' cells, and how many of them a query must look in."""
     n_cells = round(1.5 * partition.n_vertices**0.5)
     sample = _sample(partition, points, _POINTS_PER_CENTRE * n_cells, rng)

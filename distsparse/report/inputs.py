@@ -42,7 +42,7 @@ class Inputs:
         return open_together(sources, self.options, quiet=True)
 
     @cached_property
-    def training(self) -> "StoredTraining | FileTraining | ClusteredTraining":
+    def training(self) -> StoredTraining | FileTraining | ClusteredTraining:
         location = self.location("train")
         if kept := stored_clustering(location):
             return ClusteredTraining(kept)

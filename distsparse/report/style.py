@@ -2,13 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 BLUE, RED, GREY, INK = "#2f6db5", "#d1495b", "#9aa3ad", "#1f2933"
 WIDTH = 9.0  # Inches, which a page shows at about its own width.
@@ -28,7 +25,9 @@ _SETTINGS: Any = {
 }
 
 
-def styled(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def styled[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Run a function that draws under our settings, and leave the caller's as they were."""
 
     @functools.wraps(function)

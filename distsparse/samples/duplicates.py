@@ -71,7 +71,7 @@ def row_hashes(block: Block) -> np.ndarray:
         unsigned = block + 0.0 if block.dtype.kind == "f" else block  # -0.0 equals 0.0.
         rows = (row.tobytes() for row in unsigned)
     else:
-        spans = map(slice, block.indptr[:-1], block.indptr[1:])
+        spans = map(slice, block.indptr[:-1], block.indptr[1:], strict=True)
         rows = (block.indices[span].tobytes() + block.data[span].tobytes() for span in spans)
     return np.frombuffer(b"".join(sha256(row).digest()[:8] for row in rows), np.int64)
 

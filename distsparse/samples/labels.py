@@ -45,7 +45,7 @@ class Labels:
         vertex = samples.fetch(vertex_of_row, self.vertex)
         return replace(self, vertex=vertex)[vertex >= 0]
 
-    def pooled(self) -> tuple["Labels", np.ndarray]:
+    def pooled(self) -> tuple[Labels, np.ndarray]:
         """One label for each labelled vertex, in order, and the position of each label's own."""
         vertex, position = np.unique(self.vertex, return_inverse=True)
         if len(vertex) == len(self):

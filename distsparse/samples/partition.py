@@ -9,14 +9,11 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from queue import SimpleQueue
-from typing import Any, Literal, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from distsparse.kernels.threads import map_in_threads, thread_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _REDUCTIONS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
@@ -79,7 +76,9 @@ class Partition:
             return np.zeros(0, np.int64)
         return np.unique(ids[~self.owns(ids)])
 
-    def map(self, solve: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, solve: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
         """Run independent solves, side by side where that is safe."""
         return map_in_threads(solve, items, self.n_concurrent)
 
@@ -229,7 +228,9 @@ class _QueueTransport:
         return received
 
 
-def run_partitioned(bounds: Sequence[int], program: Callable[[Partition], Result]) -> list[Result]:
+def run_partitioned[Result](
+    bounds: Sequence[int], program: Callable[[Partition], Result]
+) -> list[Result]:
     """Run `program` on every partition, each in a thread of this process."""
     ranks = range(len(bounds) - 1)
     queues: dict[tuple[int, int], SimpleQueue] = {

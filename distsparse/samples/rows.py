@@ -147,7 +147,7 @@ def read_csr_rows(arrays: Sequence[Samples], start: int, stop: int, n_columns: i
     return block
 
 
-def check_indices(matrix: "sparray") -> None:
+def check_indices(matrix: sparray) -> None:
     """Raise ValueError at a compressed sparse matrix whose use would corrupt memory."""
     if hasattr(matrix, "indptr"):
         # SciPy looks at the pointers' order only if the last one is positive.
@@ -308,7 +308,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"LazyArray(shape={self.shape}, dtype={self.dtype}, sparse={self.rows.sparse})"
 
-    def __deepcopy__(self, memo: object) -> "LazyArray":
+    def __deepcopy__(self, memo: object) -> LazyArray:
         return self  # It cannot be written to.
 
     def __getitem__(self, key: Any) -> Any:

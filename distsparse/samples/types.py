@@ -1,13 +1,13 @@
 """What samples are: anything that gives blocks of rows."""
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 if TYPE_CHECKING:  # SciPy is imported only once sparse data turns up.
     from scipy.sparse import csr_array
 
-Block: TypeAlias = Union[np.ndarray, "csr_array"]  # Some samples in memory, along the first axis.
+type Block = np.ndarray | csr_array  # Some samples in memory, along the first axis.
 
 
 class Samples(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import zarr
@@ -13,7 +13,7 @@ from distsparse.features.chain import Chain, Step
 EVERY_CHUNK: Any = {"write_empty_chunks": True}  # So that a missing one is a sign of damage.
 
 # For a step's name and one of its fields: the variable that holds it, and its dimensions.
-Variables: TypeAlias = Mapping[tuple[str, ...], tuple[str, Sequence[str]]]
+type Variables = Mapping[tuple[str, ...], tuple[str, Sequence[str]]]
 
 
 def write_chain(group: zarr.Group, name: str, chain: Chain) -> None:

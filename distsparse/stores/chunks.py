@@ -8,7 +8,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from distsparse.stores import locations, urls
-from distsparse.stores.outages import Result, retrying_async
+from distsparse.stores.outages import retrying_async
 
 
 def chunk_store(location: str) -> Store:
@@ -77,5 +77,7 @@ class _PatientStore(WrapperStore[Store]):
         for key in await self._retrying(whole):
             yield key
 
-    async def _retrying(self, request: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+    async def _retrying[Result](
+        self, request: Callable[..., Awaitable[Result]], *arguments: Any
+    ) -> Result:
         return await retrying_async(self.location, lambda: request(*arguments))

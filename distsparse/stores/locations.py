@@ -76,7 +76,7 @@ def read_json(location: Location) -> Any:
     files, path = filesystem(location)
     try:
         return json.loads(files.cat_file(path) or "null")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except PermissionError:
         if urls.is_web(path):  # A presigned link opens one file, and none below it.

@@ -8,13 +8,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from distsparse.errors import JobError, StoreOutage, without_secrets
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _PASSING_ERRNOS = {errno.ESTALE, errno.EBUSY, errno.EHOSTUNREACH, errno.ENETUNREACH}
@@ -35,7 +33,7 @@ def patience() -> float:
     return float(os.environ.get("DISTSPARSE_TIMEOUT", 30))
 
 
-def retrying(location: str, request: Callable[[], Result]) -> Result:
+def retrying[Result](location: str, request: Callable[[], Result]) -> Result:
     """The result of `request()`, which is repeated while the store at `location` is out."""
     outage = _Outage(location)
     while True:
@@ -45,7 +43,7 @@ def retrying(location: str, request: Callable[[], Result]) -> Result:
             time.sleep(outage.pause_after(error))
 
 
-async def retrying_async(location: str, request: Callable[[], Awaitable[Result]]) -> Result:
+async def retrying_async[Result](location: str, request: Callable[[], Awaitable[Result]]) -> Result:
     outage = _Outage(location)
     while True:
         try:

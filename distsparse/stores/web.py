@@ -45,7 +45,7 @@ class WebFileSystem(HTTPFileSystem):
     async def _exists(self, path: str, strict: bool = False, **options: Any) -> bool:
         try:
             return bool(await self._info(path, **options))
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             return False
 
     async def _isdir(self, path: str) -> bool:

@@ -93,7 +93,7 @@ def _run_both_jobs(folder: Path, cluster: ClusterOptions, overwrite: bool) -> No
 
 def _write_inputs(
     labelled: str, new: str, digits: str, few_labels: str, *, overwrite: bool
-) -> tuple["np.ndarray", "np.ndarray"]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Write the files. Return every digit's true label, and whether the clustering is given it."""
     import numpy as np
     import pandas as pd

@@ -50,7 +50,7 @@ class Dictionary(Protocol):
     def n_groups(self) -> int: ...
 
     @property
-    def in_memory(self) -> "ArrayDictionary | None":
+    def in_memory(self) -> ArrayDictionary | None:
         """The dictionary as one array, if that is how this process holds it."""
 
     @property
@@ -81,7 +81,7 @@ class ArrayDictionary:
         return self.atoms.nbytes + self.n_atoms * (2 * self.n_features + 16)
 
     @property
-    def in_memory(self) -> "ArrayDictionary":
+    def in_memory(self) -> ArrayDictionary:
         return self
 
     @property

@@ -35,13 +35,13 @@ class Grid(NamedTuple):
     in_bytes: bool
 
     @classmethod
-    def fine(cls, n_features: int) -> "Grid":
+    def fine(cls, n_features: int) -> Grid:
         """Sixteen bits, which suit any atoms."""
         return cls(np.zeros(n_features), np.ones(n_features), False)
 
     @classmethod
     @np.errstate(all="ignore")
-    def quickest(cls, sample: np.ndarray) -> "Grid":
+    def quickest(cls, sample: np.ndarray) -> Grid:
         """Bytes, if the processor is quick with them and they tell these atoms' scores apart.
 
         They do not where the atoms lie close to a subspace, since residuals point out of it.

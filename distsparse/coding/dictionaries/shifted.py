@@ -105,7 +105,7 @@ class ShiftedDictionary:
             block = linear.of_shifted(dense(block), self.shifts, self.dtype)
         return dense(finish.apply(block)).astype(self.dtype, copy=False)
 
-    def part(self, rows: slice) -> "ShiftedDictionary":
+    def part(self, rows: slice) -> ShiftedDictionary:
         """The dictionary of some samples, read into memory, with its atoms numbered from 0."""
         return replace(self, samples=read_flat(self.samples, rows))
 
@@ -214,7 +214,7 @@ class ShiftedDictionary:
         return np.flatnonzero(sizes <= np.unique(sizes)[:2].max())
 
     @cached_property
-    def _hardly_shifted(self) -> "ShiftedDictionary":
+    def _hardly_shifted(self) -> ShiftedDictionary:
         vectors = self.shifts.vectors[self._small_shifts]
         return replace(self, shifts=replace(self.shifts, vectors=vectors))
 

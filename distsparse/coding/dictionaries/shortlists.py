@@ -27,7 +27,7 @@ class Question(NamedTuple):
     asker: int
     slots: np.ndarray
 
-    def of(self, queries: np.ndarray) -> "Question":
+    def of(self, queries: np.ndarray) -> Question:
         """The same question for some of the queries."""
         parts: list[Any] = [
             part[queries] if isinstance(part, np.ndarray) else part for part in self
@@ -44,7 +44,7 @@ class Shortlist(NamedTuple):
     # and the penalty both, and close to the penalty it is exact.
     largest: np.ndarray
 
-    def put(self, queries: np.ndarray, answers: "Shortlist") -> None:
+    def put(self, queries: np.ndarray, answers: Shortlist) -> None:
         """Replace the answers to some of the queries."""
         for whole, part in zip(self, answers, strict=True):
             whole[queries] = part
@@ -63,7 +63,7 @@ class Lists(NamedTuple):
     largest: np.ndarray
 
     @classmethod
-    def empty(cls, question: Question) -> "Lists":
+    def empty(cls, question: Question) -> Lists:
         shape, floors = (len(question.floors), _OVERFLOW * question.length), question.floors
         sizes = np.zeros(len(floors), np.int64)
         return cls(np.empty(shape, np.int64), np.empty(shape), sizes, floors.copy(), floors.copy())

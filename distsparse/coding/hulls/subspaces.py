@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,7 +16,7 @@ from distsparse.neighbors.exact import squared_norms
 from distsparse.neighbors.index import NeighborIndex
 from distsparse.status import Status
 
-Form: TypeAlias = Literal["class-wise", "collaborative", "subspace"]
+type Form = Literal["class-wise", "collaborative", "subspace"]
 
 MOST_SUBSETS = 50_000  # Of one class. Beyond, and from κ = 3, a neighbourhood is searched.
 

@@ -76,7 +76,10 @@ def _require_extra(model: str) -> None:
 def _snapshot(name: str, revision: str | None) -> Path:
     """The hub's cache is asked first, so that no later job needs the network."""
     _require_extra(name)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
+
+    # Behind a mirror this is often set to decades, which overflows the client's wait for a socket.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
     def fetch(is_offline: bool) -> Path:
         folder = snapshot_download(
@@ -91,7 +94,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
 
     try:
         return fetch(is_offline=True)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         logger.warning("Downloading the encoder %s from Hugging Face, for this first use.", name)
     try:
         return fetch(is_offline=False)

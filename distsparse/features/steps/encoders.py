@@ -9,7 +9,7 @@ import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from distsparse.samples.types import Block
 if TYPE_CHECKING:
     from distsparse.features.pretrained.networks import Network
 
-Loaded = TypeVar("Loaded", bound="Network")
 
 _WHITES = (1, 255, 65535)
 _OVERSHOOT = 0.2  # Resampling can take values this far beyond black and white.
@@ -101,12 +100,12 @@ def white_of(photos: np.ndarray) -> int | None:
     return next((white for white in _WHITES if greatest <= (1 + _OVERSHOOT) * white), None)
 
 
-def _network(kind: type[Loaded], model: str) -> Loaded:
+def _network[Loaded: "Network"](kind: type[Loaded], model: str) -> Loaded:
     """The one copy that this process has."""
     with _loading:
         return cast(Loaded, _load(cast(Hashable, kind), model))
 
 
 @lru_cache(maxsize=2)
-def _load(kind: "type[Network]", model: str) -> "Network":
+def _load(kind: type[Network], model: str) -> Network:
     return kind(model)

@@ -35,7 +35,7 @@ class Even(Step):
         table = dense(data.whole()).astype(np.float64)
         columns, text = np.split(table, [self.text_start or table.shape[1]], axis=1)
         spread = _spreads(columns)
-        shared = np.sqrt(text.var(axis=0).sum() / max(np.count_nonzero(spread), 1))
+        shared = np.sqrt(text.var(axis=0).sum() / (np.count_nonzero(spread) or 1))
         spread = np.append(spread, np.full(text.shape[1], shared))
         return replace(self, mean=table.mean(axis=0), gains=1 / np.where(spread, spread, np.inf))
 

@@ -126,7 +126,7 @@ class Table(Step):
     def _plain(self, block: np.ndarray) -> np.ndarray:
         values, (median, centre, unit, least, greatest) = self._measured(block), self.scales
         parts = [(np.where(np.isnan(values), median, values).clip(least, greatest) - centre) / unit]
-        parts += map(_one_hot, block[:, self._columns(cells.CATEGORY)].T, self.levels)
+        parts += map(_one_hot, block[:, self._columns(cells.CATEGORY)].T, self.levels, strict=True)
         return np.hstack(parts)
 
     def _all_hints(self, block: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Tfidf(Step):
         return points / np.linalg.norm(points, axis=1, keepdims=True).clip(min=1e-6)
 
     @cached_property
-    def _counters(self) -> list["CountVectorizer"]:
+    def _counters(self) -> list[CountVectorizer]:
         return [_counter("word", self.words.tolist()), _counter("char_wb", self.runs.tolist())]
 
     def _weighted(self, *counts: sparse.csr_array) -> sparse.csr_array:
@@ -73,7 +73,7 @@ class Tfidf(Step):
         return sparse.hstack(parts, "csr")
 
 
-def _counter(unit: str, vocabulary: list[str] | None = None) -> "CountVectorizer":
+def _counter(unit: str, vocabulary: list[str] | None = None) -> CountVectorizer:
     from sklearn.feature_extraction.text import CountVectorizer
 
     words = {"token_pattern": r"\w{1,40}", "ngram_range": (1, 2)}

@@ -210,7 +210,7 @@ def samples_first(array: Block, samples_last: bool) -> Block:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def checked_sparse(matrix: "sparray", place: str) -> Block:
+def checked_sparse(matrix: sparray, place: str) -> Block:
     """The matrix, once it is known to be safe to convert and to index."""
     check_sparse_shape(place, matrix.shape, matrix.nnz)
     try:

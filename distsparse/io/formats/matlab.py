@@ -43,7 +43,7 @@ def _read_classic(request: Request) -> Contents:
             if kind != "sparse":
                 dtype = {"double": float, "single": np.float32}.get(kind, np.uint8)
                 check_unpacked(f"{request.location}, array {quoted(name)},", shape, dtype)
-            values = loadmat(file, variable_names=[name])[name]
+            values = loadmat(file, variable_names=[name], spmatrix=False)[name]
             if kind == "sparse":
                 return checked_sparse(values, request.location)
             if kind == "cell":

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from distsparse.io.names import counted
 from distsparse.samples.gaps import at_length
 from distsparse.samples.rows import rows_per_block
 
-Lines: TypeAlias = Iterator[tuple[int, str]]  # With their numbers.
+type Lines = Iterator[tuple[int, str]]  # With their numbers.
 
 
 def read_ts(request: Request) -> Contents:

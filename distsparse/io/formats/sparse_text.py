@@ -85,7 +85,7 @@ def _first_bad_line(location: str) -> tuple[int, bytes]:
         try:
             load_svmlight_file(io.BytesIO(b"".join(lines[:half])), zero_based=True)
             lines, number = lines[half:], number + half
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             lines = lines[:half]
     return number, lines[0]
 
@@ -109,7 +109,7 @@ def load_matrix_market(location: str) -> np.ndarray | scipy.sparse.coo_matrix:
     if n_entries > 2 * len(content):
         raise InputError(f"{location} is cut short: it declares {n_entries:,} entries.")
     # The parser's threads may read on after an error, so they get a buffer that is never closed.
-    return scipy.io.mmread(io.BytesIO(content))
+    return scipy.io.mmread(io.BytesIO(content), spmatrix=False)
 
 
 def read_matrix_market(request: Request) -> Contents:

@@ -1,14 +1,14 @@
 """Where a raster lies: which axes are y and x, their coordinates, and the projection."""
 
 from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from distsparse.stores.grids import PROJECTION, Grid
 
-Axes: TypeAlias = tuple[Hashable, Hashable]  # The dimensions that run down and across.
+type Axes = tuple[Hashable, Hashable]  # The dimensions that run down and across.
 
 _DOWN = {"y", "lat", "latitude", "northing", "row", "rows", "line", "lines"}
 _ACROSS = {"x", "lon", "long", "longitude", "easting", "col", "cols", "column", "columns"}

@@ -68,7 +68,7 @@ class TextSheet:
             lines = (line for line in self._lines(next(chunks, b""), 1) if line.strip())
             self.delimiter = _sniff_delimiter(list(islice(lines, _LINES_TO_SNIFF)))
 
-    def chunks(self) -> Generator[bytes, None, None]:
+    def chunks(self) -> Generator[bytes]:
         """The text as UTF-8, in pieces that end where a row ends."""
         if len(self._parts) == 1:
             yield from self._chunks_of(self._parts[0])
@@ -137,7 +137,7 @@ class TextSheet:
             n_quotes += line.count(b'"')
         return cast(bytes, chunk)
 
-    def rows(self) -> Generator[Row, None, None]:
+    def rows(self) -> Generator[Row]:
         """Every row that is not empty."""
         line = 1
         for chunk in self.chunks():
@@ -200,7 +200,7 @@ def count_lines(chunk: bytes) -> int:
     return chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
 
 
-def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> "Reader":
+def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Reader:
     if delimiter == WHITESPACE:
         lines = (line.strip().expandtabs(1) for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

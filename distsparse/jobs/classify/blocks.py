@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -24,7 +24,7 @@ from distsparse.status import Status
 from distsparse.stores.cubes import Cube
 
 # Gives the cube's variables for some valid queries, from a model.
-Solver: TypeAlias = Callable[[Any, Block, Cube], dict[str, np.ndarray]]
+type Solver = Callable[[Any, Block, Cube], dict[str, np.ndarray]]
 
 STRONGEST_ATOMS = 5
 

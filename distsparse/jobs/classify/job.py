@@ -157,7 +157,7 @@ class ClassifyJob(Job):
         else:  # Sending the data would cost more than fitting it here.
             _fit_and_save(self._training, encoded, location)
 
-    def _create_cube(self, run: Run, facts: "_ModelFacts", plan: Plan) -> cubes.Cube:
+    def _create_cube(self, run: Run, facts: _ModelFacts, plan: Plan) -> cubes.Cube:
         queries = self._queries
         largest = min(queries.largest_block(), math.ceil(2**22 / len(facts.classes)))
         if plan.kind == "held":

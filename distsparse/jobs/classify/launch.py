@@ -26,7 +26,7 @@ def classify(
     codes: bool = False,
     unit_check: bool = True,
     overwrite: bool = False,
-    client: "Client | None" = None,
+    client: Client | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Classify `queries` into a cube at `output`, and return the cube.

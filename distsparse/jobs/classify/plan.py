@@ -32,7 +32,7 @@ class Needs:
     divisible: bool
 
     @classmethod
-    def of(cls, classifier: ResidualClassifier) -> "Needs":
+    def of(cls, classifier: ResidualClassifier) -> Needs:
         samples, atoms = classifier.training_.numbers, classifier.atoms_
         if sparse.issparse(samples):
             rows = sparse.csr_array(samples)
@@ -45,7 +45,7 @@ class Needs:
         return cls(atoms.held_bytes, n_bytes, atoms.divisible)
 
     @classmethod
-    def at_least(cls, profile: Profile) -> "Needs":
+    def at_least(cls, profile: Profile) -> Needs:
         """What is known before fitting."""
         # A sparse sample may hold a single value, however wide it is.
         width = 1 if profile.sparse else math.prod(profile.layout.shape)

@@ -78,9 +78,11 @@ class Queries:
         starts = np.unique(np.linspace(0, self.size, _SAMPLED_RUNS, endpoint=False, dtype=int))
         stops = np.minimum(starts + length, [*starts[1:], self.size])
         if self._unread is None:
-            values = rows_source(self._dataset)[np.concatenate([*map(np.arange, starts, stops)])]
+            values = rows_source(self._dataset)[
+                np.concatenate([*map(np.arange, starts, stops, strict=True)])
+            ]
         else:
-            runs = map(slice, starts.tolist(), stops.tolist())
+            runs = map(slice, starts.tolist(), stops.tolist(), strict=True)
             values = stack([rows_source(self.reader.open(self.block(run)))[:] for run in runs])
         if cells.holds_cells(values) and cells.are_numbers(self._dataset.attrs["column_kinds"]):
             values = values.astype(np.float64)  # The model may have no step that fills gaps.

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -32,8 +31,8 @@ from distsparse.stores import groups
 from distsparse.stores.blocks import load_arrays
 from distsparse.stores.chains import pack, unpack
 
-Builder: TypeAlias = Callable[[Partition], tuple[Built[Folder], Chains | None]]
-Linker: TypeAlias = Callable[[Partition], sparse.csr_array]
+type Builder = Callable[[Partition], tuple[Built[Folder], Chains | None]]
+type Linker = Callable[[Partition], sparse.csr_array]
 
 
 def given_labels(work: str) -> Labels:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -20,8 +20,8 @@ from distsparse.jobs.runtime.job import Source, location_of
 from distsparse.stores.grids import Grid
 from distsparse.stores.locations import Location
 
-Sources: TypeAlias = "Source | Sequence[Source]"
-GraphSource: TypeAlias = Location | sparse.sparray | sparse.spmatrix
+type Sources = Source | Sequence[Source]
+type GraphSource = Location | sparse.sparray | sparse.spmatrix
 
 
 class ClusterInput:

@@ -33,7 +33,6 @@ from distsparse.jobs.cluster.inputs import ClusterInput, GraphSource, Sources, a
 from distsparse.jobs.cluster.plan import GraphSize, choose_partitions, fewest_partitions
 from distsparse.jobs.cluster.solving import Solve
 from distsparse.jobs.cluster.storage import Folder
-from distsparse.jobs.runtime.executors import Result
 from distsparse.jobs.runtime.job import Job, Source
 from distsparse.jobs.runtime.run import Run
 from distsparse.jobs.units import refuse_inputs_in_other_units
@@ -252,7 +251,7 @@ class ClusterJob(Job):
         skips_invalid = self.options.on_invalid == "skip" or bool(self._input.grid)
         return features_builder(run, rows, self._input.labels, skips_invalid, settings, links)
 
-    def _on_partitions(
+    def _on_partitions[Result](
         self,
         run: Run,
         name: str,
@@ -283,7 +282,7 @@ def round_in(cube: cubes.Cube) -> Round:
     return Round(names, cube.class_index("given_label"), cube.class_index("label"))
 
 
-def _in_one_process(
+def _in_one_process[Result](
     program: Callable[[Partition], Result], bounds: np.ndarray, n_jobs: int | None
 ) -> Result:
     n_threads = max(1, min(thread_count(n_jobs), _threads_here()) // (len(bounds) - 1))

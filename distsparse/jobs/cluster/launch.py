@@ -26,7 +26,7 @@ def cluster(
     answers_only: bool = False,
     unit_check: bool = True,
     overwrite: bool = False,
-    client: "Client | None" = None,
+    client: Client | None = None,
     **options: Any,
 ) -> xr.Dataset:
     """Complete the partial labelling of `data` into a cube at `output`, and return the cube.

@@ -23,7 +23,6 @@ from distsparse.jobs.dask.stalls import LOST, ask, movable, silent
 from distsparse.jobs.runtime.executors import (
     POLL_SECONDS,
     Executor,
-    Result,
     Shared,
     Worker,
     perform,
@@ -85,12 +84,12 @@ class DaskExecutor(Executor):
     def span(self, name: str) -> AbstractContextManager[object]:
         return span(name)
 
-    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         future = self._submit(movable(task_key(name)), function, arguments)
         (finished,) = self.as_completed([future])
         return self._account(self.result(finished))
 
-    def map(
+    def map[Result](
         self, name: str, function: Callable[..., Result], items: Iterable[Any], *arguments: Any
     ) -> Iterator[Result]:
         group, numbered = task_key(name), enumerate(items)
@@ -126,7 +125,7 @@ class DaskExecutor(Executor):
         where = {"workers": [worker.address], "allow_other_workers": True}
         return self.client.submit(_load, Opaque(load), *parts, key=movable(task_key(name)), **where)
 
-    def call_each(
+    def call_each[Result](
         self, name: str, function: Callable[..., Result], calls: Mapping[int, Iterable[Any]]
     ) -> Iterator[tuple[int, Result]]:
         """Run a task on each set of arguments, and yield its number and result as it finishes."""
@@ -186,7 +185,7 @@ class DaskExecutor(Executor):
             return value
         return self.client.compute(value) if dask.is_dask_collection(value) else Opaque(value)
 
-    def _next(self, finished: "queue.SimpleQueue[Future]") -> Future:
+    def _next(self, finished: queue.SimpleQueue[Future]) -> Future:
         next_look, were_paused = time.monotonic() + patience(), False
         while True:
             self.check()

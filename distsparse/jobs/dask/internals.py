@@ -6,7 +6,7 @@ there, by name, and is mended here.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from dask.typing import Key
 from distributed import Client, LocalCluster, Scheduler, Worker
@@ -15,8 +15,6 @@ from distributed.core import Status
 from distributed.scheduler import TaskState
 from tornado import web
 from tornado.iostream import IOStream
-
-Held = TypeVar("Held")
 
 
 def event_loop(node: Client | Worker) -> asyncio.AbstractEventLoop:
@@ -65,7 +63,7 @@ def cancellation(worker: Worker) -> Callable[[], bool]:
     return lambda: task.state == "cancelled"
 
 
-def attach(worker: Worker, name: str, value: Held) -> Held:
+def attach[Held](worker: Worker, name: str, value: Held) -> Held:
     """The value that `worker` keeps under `name`, which is `value` unless it has one."""
     return worker.extensions.setdefault(name, value)
 

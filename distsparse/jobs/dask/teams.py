@@ -21,7 +21,7 @@ from distsparse.jobs.dask import internals
 from distsparse.jobs.dask.executor import DaskExecutor, Opaque
 from distsparse.jobs.dask.placement import crowding, place, wait_for_room
 from distsparse.jobs.dask.transport import CommTransport, PartitionLost, post_office
-from distsparse.jobs.runtime.executors import POLL_SECONDS, Result, Worker, perform, task_key
+from distsparse.jobs.runtime.executors import POLL_SECONDS, Worker, perform, task_key
 from distsparse.jobs.runtime.progress import Link
 from distsparse.jobs.runtime.run import Run
 from distsparse.samples.partition import Partition
@@ -38,7 +38,7 @@ class _Outgrown(Exception):
     """Workers have joined, so that a new team would be less crowded."""
 
 
-def run_team(
+def run_team[Result](
     run: Run,
     name: str,
     program: Callable[[Partition], Result],
@@ -92,7 +92,7 @@ class _Team:
         self._movable_until = np.inf if resumable else time.monotonic() + patience()
         self._start_by = time.monotonic() + 2 * patience()
 
-    def perform(
+    def perform[Result](
         self, name: str, program: Callable[[Partition], Result], bounds: np.ndarray
     ) -> Result:
         addresses = [worker.address for worker in self._placement]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from distsparse.jobs.runtime.progress import Link
 from distsparse.kernels.memory import memory_limit
@@ -19,7 +19,6 @@ from distsparse.kernels.threads import serial_blas, thread_count
 if TYPE_CHECKING:
     from distributed import Client
 
-Result = TypeVar("Result")
 
 POLL_SECONDS = 0.2
 
@@ -52,7 +51,7 @@ class Shared:
             return self._loaded[0]
 
 
-def perform(function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+def perform[Result](function: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
     """Run one task. Return its result and the seconds that it took."""
     began = time.perf_counter()
     result = function(*(a.get() if isinstance(a, Shared) else a for a in arguments))
@@ -73,7 +72,7 @@ def timed(activity: str) -> AbstractContextManager[object]:
 class Executor(ABC):
     """Runs repeatable tasks. While it waits it calls `check`, which raises to stop the job."""
 
-    client: "Client | None" = None
+    client: Client | None = None
 
     def __init__(self, check: Callable[[], None]) -> None:
         self.check = check
@@ -84,13 +83,13 @@ class Executor(ABC):
         """The workers that there are now."""
 
     @abstractmethod
-    def map(
+    def map[Result](
         self, name: str, function: Callable[..., Result], items: Iterable[Any], *arguments: Any
     ) -> Iterator[Result]:
         """Yield `function(item, *arguments)` as each finishes, taking `items` as they are due."""
 
     @abstractmethod
-    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one task."""
 
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Any:
@@ -101,7 +100,7 @@ class Executor(ABC):
         """Group the tasks of a block under `name`."""
         return nullcontext()
 
-    def _account(self, outcome: tuple[Result, float]) -> Result:
+    def _account[Result](self, outcome: tuple[Result, float]) -> Result:
         self.core_seconds += outcome[1]
         return outcome[0]
 
@@ -116,11 +115,11 @@ class ThreadExecutor(Executor):
     def workers(self) -> list[Worker]:
         return [Worker("threads", thread_count(None), memory_limit())]
 
-    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         self.check()
         return self._account(perform(function, *arguments))
 
-    def map(
+    def map[Result](
         self, name: str, function: Callable[..., Result], items: Iterable[Any], *arguments: Any
     ) -> Iterator[Result]:
         items, n_threads = iter(items), thread_count(None)

@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from distsparse.errors import without_secrets
 from distsparse.io.fingerprints import Version, files_named
@@ -16,7 +16,7 @@ from distsparse.stores import groups, locations
 if TYPE_CHECKING:
     import xarray as xr
 
-Source: TypeAlias = "str | os.PathLike[str] | xr.Dataset | xr.DataArray"
+type Source = str | os.PathLike[str] | xr.Dataset | xr.DataArray
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from distsparse.errors import InputChanged, InputError, JobError, Stopped, UnfitCluster, printable
-from distsparse.jobs.runtime.executors import Executor, Result, ThreadExecutor, Worker
+from distsparse.jobs.runtime.executors import Executor, ThreadExecutor, Worker
 from distsparse.jobs.runtime.lease import Lease, State, is_cancelled
 from distsparse.jobs.runtime.progress import Link, Progress
 from distsparse.jobs.runtime.versions import versions
@@ -46,7 +46,7 @@ class Run:
         self.executor: Executor = ThreadExecutor(self.link)
 
     @property
-    def client(self) -> "Client | None":
+    def client(self) -> Client | None:
         return self.executor.client
 
     def workers(self) -> list[Worker]:
@@ -55,13 +55,13 @@ class Run:
             self.call("wait-for-worker", time.time)
         return workers
 
-    def map(
+    def map[Result](
         self, name: str, function: Callable[..., Result], items: Iterable[Any], *arguments: Any
     ) -> Iterator[Result]:
         """Yield `function(item, *arguments)` as each finishes. A task may run more than once."""
         return self.executor.map(name, function, items, *arguments)
 
-    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    def call[Result](self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         return self.executor.call(name, self._watch.witnesses.around, function, *arguments)
 
     def share(self, name: str, load: Callable[..., Any], *arguments: Any) -> Any:
@@ -96,7 +96,7 @@ class Run:
             replacement.settle(self._output)
             self._remove_work()
 
-    def complete(self, execute: "Callable[[Run], Mapping[str, Any]]") -> None:
+    def complete(self, execute: Callable[[Run], Mapping[str, Any]]) -> None:
         """Compute what is left with `execute`, and publish the result with its attributes."""
         self._resume()
         with self._on_one_version():
@@ -157,7 +157,7 @@ class Run:
         try:
             try:
                 yield
-            except (InputChanged, JobError):
+            except InputChanged, JobError:
                 raise
             except Exception:
                 self._blame_changed_input()
@@ -176,7 +176,7 @@ class Run:
             self._watch.check()
         except InputChanged as changed:
             raise changed from None
-        except (InputError, OSError):
+        except InputError, OSError:
             pass  # The error at hand says more.
 
     def _left_nothing(self, error: BaseException) -> bool:

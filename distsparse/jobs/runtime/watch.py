@@ -7,7 +7,6 @@ from typing import Any
 from distsparse.errors import InputChanged, InputError
 from distsparse.io.fingerprints import FileState, Version, file_state, stamp_of
 from distsparse.io.options import ReadOptions
-from distsparse.jobs.runtime.executors import Result
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Witnesses:
             if (now.size, now.mark) != (then.size, then.mark):
                 raise _changed(then.location)
 
-    def around(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def around[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a task that may open the inputs."""
         self.check()
         result = function(*arguments)

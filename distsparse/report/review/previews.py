@@ -80,7 +80,7 @@ class Viewer:
         heights = 1000 * (1 - traces(values, detail.points).T[:_MOST_CHANNELS])
         places = np.linspace(0, 1000, heights.shape[1])
         point = "{:.0f},{:.0f}".format
-        lines = [" ".join(map(point, places, channel)) for channel in heights]
+        lines = [" ".join(map(point, places, channel, strict=True)) for channel in heights]
         least, greatest = (extreme.reduce(values, None) for extreme in (np.fmin, np.fmax))
         return Preview(lines=lines, extent=f"{least:.3g} to {greatest:.3g}")
 

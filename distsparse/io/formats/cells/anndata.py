@@ -122,7 +122,7 @@ def read_stored(
         return _with_cells(data, key, names, obs, request)
 
 
-def read_anndata_object(cells: "AnnData", request: Request) -> Contents:
+def read_anndata_object(cells: AnnData, request: Request) -> Contents:
     keys = ["X"] * (cells.X is not None) + ["raw/X"] * (cells.raw is not None)
     keys += [f"{group}/{name}" for group in ("layers", "obsm") for name in getattr(cells, group)]
     group, _, name = (key := _matrix_key(keys, request)).rpartition("/")
@@ -168,7 +168,7 @@ def _with_cells(
     data: Data,
     key: str,
     names: np.ndarray | None,
-    obs: "StoredFrame | _HeldFrame",
+    obs: StoredFrame | _HeldFrame,
     request: Request,
 ) -> Contents:
     contents = Contents("AnnData", data, feature_names=names, heeded=OPTIONS_FOR_ARRAYS)

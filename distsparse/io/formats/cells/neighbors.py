@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _KEY = "connectivities"
 
 
-def neighbor_edges(source: "str | AnnData", ids: np.ndarray, place: str) -> Edges:
+def neighbor_edges(source: str | AnnData, ids: np.ndarray, place: str) -> Edges:
     """The edges among the samples with these `ids`: by name if any is a cell's, else in order."""
     if isinstance(source, str):
         with open_anndata(source) as (root, get_array):

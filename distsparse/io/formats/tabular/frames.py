@@ -32,7 +32,7 @@ _ALONE = ReadOptions(label_column="none")
 
 @dataclass(frozen=True)
 class _Partition:
-    frame: "dask.dataframe.DataFrame"
+    frame: dask.dataframe.DataFrame
     n_rows: int
 
     def read(self, columns: Sequence[str] | None = None, n_rows: int | None = None) -> pa.Table:
@@ -50,7 +50,7 @@ class _Partition:
         return None
 
 
-def read_frame(frame: "pd.DataFrame | dask.dataframe.DataFrame", request: Request) -> Contents:
+def read_frame(frame: pd.DataFrame | dask.dataframe.DataFrame, request: Request) -> Contents:
     if isinstance(frame, pd.DataFrame):
         with reading(request.location, "a table"):
             return typed.read_held(_to_arrow(frame), request, "DataFrame")

@@ -119,7 +119,7 @@ def to_cells(table: pa.Table, reader: CellReader) -> np.ndarray:
         return column.cast(pa.large_string()).combine_chunks()
 
     with reading(reader.place, "a table"):
-        columns = list(map(plain, table.columns, reader.kinds))
+        columns = list(map(plain, table.columns, reader.kinds, strict=True))
     return reader.read(columns)
 
 
