@@ -38,7 +38,7 @@ def rejection_threshold(training: Training, atoms_of: AtomsOf, n_jobs: int | Non
     is_raw = parts_of(training.chain)[1].projection is None and not settings["reduction"]
     refits = not is_raw and len(training.classes) <= _AMPLE * whole.shifted.n_features
     folds = folds_of(training.classes, settings["random_state"], _FOLDS, _REJECTION_PROBES)
-    found = _code(training, folds, atoms_of if refits else whole, n_jobs)
+    found = _code(training, folds, whole, atoms_of, refits, n_jobs)
     return float(np.quantile(found.concentration, settings["reject"]))
 
 
@@ -68,25 +68,39 @@ def hold_out(training: Training, whole: Atoms, atoms_of: AtomsOf, n_jobs: int | 
         width = width_of(training.numbers)
         products = width * (len(rows) * min(len(rows), width) + n_atoms * n_features)
         folds = folds[: max(int(_REFITTING_PRODUCTS / products), 1)]
-    found = _code(training, folds, atoms_of if refits else whole, n_jobs)
+    found = _code(training, folds, whole, atoms_of, refits, n_jobs)
     return found._replace(rows=rows[found.rows])
 
 
 def _code(
-    training: Training, folds: list[np.ndarray], atoms: Atoms | AtomsOf, n_jobs: int | None
+    training: Training,
+    folds: list[np.ndarray],
+    whole: Atoms,
+    atoms_of: AtomsOf,
+    refits: bool,
+    n_jobs: int | None,
 ) -> HeldOut:
-    """Against the same `atoms` or, given a function, against features fitted without each fold."""
+    """Code each fold without its own atoms, in features fitted without it if `refits`."""
+
+    def verdicts(rows: np.ndarray, atoms: Atoms, left_out: np.ndarray | None = None) -> HeldOut:
+        features = atoms.shifted.chain.transform(read_flat(training.numbers, rows))
+        verdict = atoms.explain(features, n_jobs, left_out)
+        return HeldOut(rows, verdict.residual, verdict.concentration)
+
+    def atoms_without(rows: np.ndarray) -> Atoms:
+        rest = np.delete(np.arange(len(training.classes)), rows)
+        seed = training.settings.get("random_state", 0)
+        data = FitData(training.numbers, training.classes, training.shape, seed).among(rest)
+        chain = fit_features(data, training.settings) if refits else training.chain
+        others = {"numbers": read_flat(training.numbers, rest), "classes": whole.classes[rest]}
+        return atoms_of(replace(training, chain=chain, extras={}, **others))
+
     if not folds:  # Every class has one sample. Their residuals still show the scale.
-        folds = [np.arange(min(len(training.classes), _MOST_PROBES))]
-        atoms = atoms if isinstance(atoms, Atoms) else atoms(training)
-    found, seed = [], training.settings.get("random_state", 0)
-    data = FitData(training.numbers, training.classes, training.shape, seed)
-    for rows in [np.sort(np.concatenate(folds))] if isinstance(atoms, Atoms) else folds:
-        fitted = atoms
-        if not isinstance(fitted, Atoms):
-            rest = data.among(np.delete(np.arange(len(training.classes)), rows))
-            fitted = fitted(replace(training, chain=fit_features(rest, training.settings)))
-        features = fitted.shifted.chain.transform(read_flat(training.numbers, rows))
-        verdict = fitted.explain(features, n_jobs, left_out=rows)
-        found.append((rows, verdict.residual, verdict.concentration))
+        rows, refits = np.arange(min(len(training.classes), _MOST_PROBES)), False
+        folds = np.array_split(rows, min(_FOLDS, len(rows)))
+    # An equality may have no solution without a sample's atoms. New atoms know their own reach.
+    if not refits and (whole.penalty or whole.occlusion):
+        rows = np.sort(np.concatenate(folds))
+        return verdicts(rows, whole, left_out=rows)
+    found = [verdicts(rows, atoms_without(rows)) for rows in folds]
     return HeldOut(*map(np.concatenate, zip(*found, strict=True)))

@@ -268,3 +268,13 @@ def test_the_papers_methods_fall_in_its_order(data_folder):
 def test_one_sample_of_each_class_is_enough():
     samples = np.random.default_rng(0).normal(size=(40, 60))
     assert SparseRepresentationClassifier().fit(samples, range(40)).score(samples, range(40)) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("method", ["src", "yang"])
+def test_an_equality_is_calibrated_though_no_sample_is_a_mix_of_the_others(method):
+    X, y = datasets.load_digits(return_X_y=True)
+    answers = make_classifier(method).fit(X[:40], y[:40]).explain(X[40:500])
+    assert answers.confidence.mean() == pytest.approx(
+        np.mean(answers.class_index == y[40:500]), abs=0.15
+    )

@@ -90,7 +90,7 @@ def test_a_stalled_scheduler_ends_a_job_that_can_be_resumed(job, client, monkeyp
         running = pool.submit(run_job, job, client=client)
         pid_of_last_round(job)
         for request in ("identity", "log_event"):
-            stalled.setitem(client.cluster.scheduler.handlers, request, never_answer)
+            stalled.setattr(client.scheduler, request, never_answer)
         try:
             error = running.exception(timeout=60)
         finally:
