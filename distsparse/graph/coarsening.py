@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +9,6 @@ from scipy import sparse
 from distsparse.graph.laplacian import Graph, column_groups
 from distsparse.graph.merging import Level, find_groups, group_sums, threshold_for
 from distsparse.samples.partition import Partition
-
-Result = TypeVar("Result")
 
 _LEAST_GROUPS = 10_000
 _GROUPS_PER_KEPT = 5  # These resolve the classes about as finely as labels can.
@@ -36,7 +33,7 @@ class Coarsening:
     kept: np.ndarray
     kept_groups: np.ndarray
 
-    def run(self, solver: Callable[[Graph], Result]) -> Result:
+    def run[Result](self, solver: Callable[[Graph], Result]) -> Result:
         """Run a `solver` on the coarse graph: on the first partition alone, if that is small."""
         groups, adjacency = self.coarse.partition, self.coarse.adjacency
         if not self._is_gathered():

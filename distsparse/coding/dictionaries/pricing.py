@@ -7,6 +7,7 @@ it of its query's penalty is scored again in float64, so no violation is ever mi
 from typing import NamedTuple
 
 import numpy as np
+from numba import literally
 
 from distsparse.coding.dictionaries.panels import LONGEST_CELL, PANEL, Grid, Panels, pack_residuals
 from distsparse.coding.dictionaries.shortlists import TIGHT, Lists, Question, Shortlist, cut_back
@@ -81,8 +82,10 @@ def _scan(block: _Block, question: Question, rounded: _Rounded, lists: Lists) ->
         first, stop = panels.starts[cell], panels.starts[cell + 1]
         for visitor in range(n_visitors):
             query, place = visitors[visitor], visitor % _QUERIES
-            if place == 0:
-                _multiply(words, first, stop, theirs, visitors, visitor, panels.in_bytes, products)
+            if place == 0 and panels.in_bytes:
+                _multiply(words, first, stop, theirs, visitors, visitor, True, products)
+            elif place == 0:
+                _multiply(words, first, stop, theirs, visitors, visitor, False, products)
 
             # An atom's score is |product × unit + level|, give or take the error.
             offset = question.offsets[query, panels.groups[cell]]
@@ -173,6 +176,7 @@ def _multiply(
     products: np.ndarray,
 ) -> None:
     """The products of some panels with four residuals."""
+    literally(in_bytes)  # With a branch left in the loop, the sums would not stay in registers.
     n_words, stride = words.shape[1], products.shape[1]
     four = (visitors[visitor], visitors[visitor + 1], visitors[visitor + 2], visitors[visitor + 3])
     # The first visitors fetch the next cell meanwhile, each four of them a cache line of a word.
