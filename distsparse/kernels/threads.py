@@ -5,13 +5,30 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from functools import cache
+from functools import cache, cached_property, wraps
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 _SMALL = 2**22
 _MOST_AHEAD = 8  # Threads on a stream. Each holds a block, and beyond this the disk is the limit.
+
+
+class shared_property[Value](cached_property[Value]):
+    """A cached property that one thread computes while the others wait, for what is dear."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        lock = threading.RLock()
+
+        @wraps(compute)
+        def compute_once(owner: Any) -> Value:
+            with lock:
+                if compute.__name__ not in vars(owner):
+                    vars(owner)[compute.__name__] = compute(owner)
+                return vars(owner)[compute.__name__]
+
+        super().__init__(compute_once)
 
 
 def spans(size: int, step: int) -> list[slice]:

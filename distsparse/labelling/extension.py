@@ -1,7 +1,6 @@
 """Carrying a clustering over to samples that were not in its graph."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import softmax
 from distsparse.features.chain import transform_together
 from distsparse.features.steps.strangeness import familiarity
 from distsparse.graph.weights import neighbor_count, reconstruction_weights
+from distsparse.kernels.threads import shared_property
 from distsparse.labelling.answers import let_win
 from distsparse.labelling.built import Built, Chains
 from distsparse.labelling.quadratic.model import view_weights
@@ -108,11 +108,11 @@ class Clustering:
         settings = self.settings
         return neighbor_count(settings.affinity, settings.n_neighbors, self.built.vertex_bounds[-1])
 
-    @cached_property
+    @shared_property
     def _weights(self) -> np.ndarray:
         return view_weights(self.solution.surprises[: self.built.n_plain].tolist())
 
-    @cached_property
+    @shared_property
     def _indexes(self) -> dict[int, NeighborIndex | ApproximateIndex]:
         used = np.flatnonzero(self._weights).tolist()
         k, seed, n_jobs = self._n_neighbors, self.settings.seed, self.solution.vertices.n_jobs

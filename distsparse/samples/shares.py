@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from distsparse.kernels.threads import map_in_threads, spans
+from distsparse.kernels.threads import map_in_threads, shared_property, spans
 from distsparse.samples.blocks import width_of
 from distsparse.samples.partition import Partition
 from distsparse.samples.rows import IN_MEMORY_BYTES, Rows, stack
@@ -55,7 +55,7 @@ class Share:
             map_in_threads(partial(fill, chosen, first), parts, self.partition.n_jobs)
         return points
 
-    @cached_property
+    @shared_property
     def _held(self) -> list[tuple[slice, Block]]:
         held, n_bytes = [], 0
         for span, block in self._read(0):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy import sparse
 from distsparse.deciding.pool import Pool
 from distsparse.errors import InputError
 from distsparse.features.chain import Chain
+from distsparse.kernels.threads import shared_property
 from distsparse.labelling.answers import Answers
 from distsparse.labelling.built import Built, Chains, Choices, Shelf
 from distsparse.labelling.extension import Clustering
@@ -106,7 +106,7 @@ class ClusteringStore:
         for path in (GROUP, _SOLUTION, _SHELF):
             groups.refuse_missing_chunks(self._root[path], self.location)
 
-    @cached_property
+    @shared_property
     def layout(self) -> dict[str, Any] | None:
         """The fields of `Layout` for its samples, or None if it has a graph and no features."""
         packed = self._root[GROUP].attrs["layout"]
@@ -132,7 +132,7 @@ class ClusteringStore:
             parameters["class_sizes"] = dict(zip(sizes["classes"], sizes["sizes"], strict=True))
         return Settings(**parameters)
 
-    @cached_property
+    @shared_property
     def built(self) -> Built[StoredShelf]:
         """The graphs, in the partitions that built them."""
         record = self._root[_SOLUTION].attrs["built"]
@@ -181,11 +181,11 @@ class ClusteringStore:
             line[: len(strongest)] = first_rows[strongest]
         return found
 
-    @cached_property
+    @shared_property
     def _adjacency(self) -> sparse.csr_array:
         return self._solution().adjacency(self._whole)
 
-    @cached_property
+    @shared_property
     def _whole(self) -> Built:
         built: Built = self.built
         return replace(

@@ -1,7 +1,10 @@
+import time
+
 from threadpoolctl import threadpool_limits
 
 import distsparse.coding.dictionaries.base  # noqa: F401  It loads NumPy's BLAS and SciPy's.
 from distsparse.kernels import threads
+from distsparse.kernels.threads import map_in_threads, shared_property
 
 
 def blas_threads():
@@ -17,3 +20,18 @@ def test_overlapping_calls_give_blas_its_threads_back():
         meanwhile = blas_threads()
         second.__exit__(None, None, None)
         assert (meanwhile, blas_threads()) == ({1}, {2})
+
+
+def test_threads_that_ask_together_compute_a_shared_property_once():
+    class Index:
+        n_built = 0
+
+        @shared_property
+        def cells(self):
+            self.n_built += 1
+            time.sleep(0.05)
+            return object()
+
+    index = Index()
+    assert len(set(map_in_threads(lambda _: index.cells, range(4), n_jobs=4))) == 1
+    assert index.n_built == 1

@@ -1,7 +1,7 @@
 """What the ℓ1 solver asks of a dictionary, and the dictionary that is one array in memory."""
 
 from collections.abc import Iterable
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from distsparse.coding.dictionaries.panels import Grid
 from distsparse.coding.dictionaries.searching import Scan, Search
 from distsparse.coding.dictionaries.shortlists import Question, Shortlist
-from distsparse.kernels.threads import spans
+from distsparse.kernels.threads import shared_property, spans
 
 _SPREAD_ROWS = 4096
 _GRID_SAMPLE = 1024
@@ -100,7 +100,7 @@ class ArrayDictionary:
             _spread_of(self.atoms[block], self.groups[block], self.n_groups) for block in blocks
         )
 
-    @cached_property
+    @shared_property
     def _pricer(self) -> Scan | Search:
         return (Search if self.near_rounds else Scan)(self.atoms, self.groups, grid_for(self))
 

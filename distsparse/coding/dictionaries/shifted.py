@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from distsparse.features.reductions import n_features_of, parts_of
 from distsparse.features.shifts import Shifts
 from distsparse.features.steps.lengths import UnitLength
 from distsparse.kernels.memory import memory_limit
-from distsparse.kernels.threads import map_in_threads, thread_count
+from distsparse.kernels.threads import map_in_threads, shared_property, thread_count
 from distsparse.samples.blocks import dense, read_flat, row_slices
 from distsparse.samples.types import Samples
 
@@ -64,7 +64,7 @@ class ShiftedDictionary:
     def n_atoms(self) -> int:
         return self.samples.shape[0] * len(self.shifts)
 
-    @cached_property
+    @shared_property
     def n_features(self) -> int:
         return n_features_of(self.chain)
 
@@ -200,7 +200,7 @@ class ShiftedDictionary:
     def spread(self) -> Spread:
         return joint_spread(self._block(rows).spread() for rows in self.block_rows())
 
-    @cached_property
+    @shared_property
     def _grid(self) -> Grid:
         return grid_for(self)
 
@@ -208,17 +208,17 @@ class ShiftedDictionary:
     def _has_many_shifts(self) -> bool:
         return len(self.shifts) >= _MANY_SHIFTS * len(self._small_shifts)
 
-    @cached_property
+    @shared_property
     def _small_shifts(self) -> np.ndarray:
         sizes = np.abs(self.shifts.vectors).max(axis=1, initial=0)
         return np.flatnonzero(sizes <= np.unique(sizes)[:2].max())
 
-    @cached_property
+    @shared_property
     def _hardly_shifted(self) -> ShiftedDictionary:
         vectors = self.shifts.vectors[self._small_shifts]
         return replace(self, shifts=replace(self.shifts, vectors=vectors))
 
-    @cached_property
+    @shared_property
     def _correlator(self) -> Correlator | None:
         """For many shifts of samples whose features are float32 components at unit length."""
         preparation, linear, finish = parts_of(self.chain)

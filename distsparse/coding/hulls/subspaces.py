@@ -1,7 +1,6 @@
 """Constrained subspaces: classifying by the nearest affine hull of a few samples."""
 
 import math
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from distsparse.coding.dictionaries.base import ArrayDictionary
 from distsparse.coding.hulls.search import best_subsets, project, pursue
 from distsparse.coding.l1.solver import Codes
 from distsparse.coding.verdicts import Verdict, decide, explain_codes
-from distsparse.kernels.threads import map_in_threads, spans, thread_count
+from distsparse.kernels.threads import map_in_threads, shared_property, spans, thread_count
 from distsparse.neighbors.exact import squared_norms
 from distsparse.neighbors.index import NeighborIndex
 from distsparse.status import Status
@@ -102,19 +101,19 @@ class Hulls:
             fits.append((samples, *project(inside[rows], points, samples)))
         return Fit(*map(np.concatenate, zip(*fits, strict=True)))
 
-    @cached_property
+    @shared_property
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.points)
 
-    @cached_property
+    @shared_property
     def _flat(self) -> Flat:
         return Flat(self.points, self.affine)
 
-    @cached_property
+    @shared_property
     def _flat_index(self) -> NeighborIndex:
         return NeighborIndex(self._flat.points)
 
-    @cached_property
+    @shared_property
     def _simplex(self) -> tuple[np.ndarray, np.ndarray]:
         """The fewest samples that span the whole hull, and the map from (point, 1) to weights."""
         lifted = np.column_stack([self._flat.points, np.ones(len(self.points))])
@@ -191,20 +190,20 @@ class ConstrainedSubspaces:
         entries = (weights[rows, places], (rows, atoms[rows, places]))
         return sparse.csr_array(entries, shape=(len(atoms), len(self.features)))
 
-    @cached_property
+    @shared_property
     def _members(self) -> list[np.ndarray]:
         ends = np.cumsum(np.bincount(self.classes))
         return np.split(np.argsort(self.classes, kind="stable"), ends[:-1])
 
-    @cached_property
+    @shared_property
     def _hulls(self) -> list[Hulls]:
         return [Hulls(self.features[rows], self.form != "subspace") for rows in self._members]
 
-    @cached_property
+    @shared_property
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.features)
 
-    @cached_property
+    @shared_property
     def _centred(self) -> tuple[np.ndarray, np.ndarray]:
         centre = self.features.mean(axis=0)
         return centre, self.features - centre

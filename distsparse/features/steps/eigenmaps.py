@@ -1,13 +1,13 @@
 """Laplacian eigenmaps (Belkin and Niyogi), extended to new points by Nyström's formula."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import linalg
 
 from distsparse.features.chain import FitData, Step
+from distsparse.kernels.threads import shared_property
 from distsparse.neighbors.index import NeighborIndex
 from distsparse.samples.blocks import dense, row_slices
 from distsparse.samples.types import Block
@@ -68,6 +68,6 @@ class Eigenmap(Step):
             placed[rows] = np.where(is_landmark, self.coordinates[ids[:, 0]], means)
         return placed
 
-    @cached_property
+    @shared_property
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.landmarks)
