@@ -92,8 +92,8 @@ def _code(
         seed = training.settings.get("random_state", 0)
         data = FitData(training.numbers, training.classes, training.shape, seed).among(rest)
         chain = fit_features(data, training.settings) if refits else training.chain
-        others = {"numbers": read_flat(training.numbers, rest), "classes": whole.classes[rest]}
-        return atoms_of(replace(training, chain=chain, extras={}, **others))
+        numbers, classes = read_flat(training.numbers, rest), whole.classes[rest]
+        return atoms_of(replace(training, numbers=numbers, classes=classes, chain=chain, extras={}))
 
     if not folds:  # Every class has one sample. Their residuals still show the scale.
         rows, refits = np.arange(min(len(training.classes), _MOST_PROBES)), False

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,24 +46,24 @@ class Trial:
         self._data, self.split, self.setting, self.seed = data, split, setting, seed
         self._memo, self._seconds_saved = Memo(), 0.0
 
-    @shared_property
+    @cached_property
     def rows(self) -> np.ndarray:
         """All the rows of the round, for methods that look at the unlabelled ones too."""
         return np.union1d(self.split.train, self.split.test)
 
-    @shared_property
+    @cached_property
     def samples(self) -> Any:
         is_whole = len(self.rows) == len(self._data.classes)
         return self._data.samples[slice(None) if is_whole else self.rows]
 
-    @shared_property
+    @cached_property
     def partial_labels(self) -> np.ndarray:
         """A label for each of `samples`: the given one, or -1."""
         labels = np.full(len(self.rows), -1)
         labels[np.searchsorted(self.rows, self.split.train)] = self.split.given
         return labels
 
-    @shared_property
+    @cached_property
     def encoded(self) -> Trial | None:
         """The same round on an encoder's vectors, if one was chosen."""
         data = self._data.encoded
