@@ -6,6 +6,7 @@
     python scripts/benchmarks/partitioned_graphs.py agree FOLDER 10000
     python scripts/benchmarks/partitioned_graphs.py exchange
     python scripts/benchmarks/partitioned_graphs.py halos 200000
+    python scripts/benchmarks/partitioned_graphs.py project FOLDER 2000000
 
 FOLDER keeps the generated data between runs. Peak memory is read from Linux's /proc.
 """
@@ -15,7 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from distributed import Client, get_task_stream, get_worker
 from workloads import use_own_blas_kernel
 
 import distsparse
+from distsparse.graph.coarsening import Coarsening
 from distsparse.graph.ordering import order_by_edges, order_by_points
 from distsparse.graph.weights import graph_from_points
 from distsparse.jobs.dask import transport
@@ -85,13 +87,49 @@ def agree(folder: Path, size: int) -> None:
 @app.command
 def exchange() -> None:
     """The time for two workers to send each other one message."""
-    with local_cluster(2) as client, tempfile.TemporaryDirectory() as folder:
-        run_job(ExchangeJob(output=f"{folder}/out.zarr"), client=client)
+    with local_cluster(2) as client:
+        swap_seconds(client)
+
+
+def swap_seconds(client: Client) -> dict[int, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        run_job(job := ExchangeJob(output=f"{folder}/out.zarr"), client=client)
+    for n_bytes, seconds in job.seconds.items():
+        print(f"{n_bytes:>10,} bytes: {1e3 * seconds:.2f} ms, {n_bytes / seconds / 1e9:.2f} GB/s")
+    return job.seconds
+
+
+@app.command
+def project(folder: Path, size: int, *, halo_size: int = 200_000) -> None:
+    """The default solve's speed-up on many workers, each with half of `size`, as a projection.
+
+    The solve on the coarse graph stays serial. Each worker's bytes grow as the largest halo does,
+    and each of its messages waits for every peer in turn.
+    """
+    with warm_cluster(folder, 2) as client:
+        solve = measure(client, folder, size)["solve"]
+        tallies = client.run(lambda dask_worker: dask_worker.tally).values()
+        swaps = swap_seconds(client)
+    serial, n_bytes, n_messages = (
+        max(tally[name, "solve"] for tally in tallies) for name in ("serial", "bytes", "messages")
+    )
+    print(f"Serial: {serial:.1f} s. Each sends {n_bytes / 1e6:.1f} MB in {n_messages} messages.")
+    shapes = halo_shapes(halo_size)
+    for n_workers, (halo, peers) in shapes.items():
+        exchanging = n_bytes * halo / shapes[2][0] * swaps[max(swaps)] / max(swaps)
+        exchanging += n_messages * peers * swaps[min(swaps)]
+        speed_up = (n_workers * (solve - serial) + serial) / (solve + exchanging)
+        print(f"{n_workers} workers: exchange {exchanging:.1f} s, speed-up {speed_up:.0f}")
 
 
 @app.command
 def halos(size: int, *, given: bool = False) -> None:
     """The cut and the halos of one graph, ordered by its points or, as if `given`, by its edges."""
+    halo_shapes(size, given)
+
+
+def halo_shapes(size: int, given: bool = False) -> dict[int, tuple[float, int]]:
+    """For each count of partitions, the largest halo over its partition, and the most peers."""
     points, whole = curved_classes(size)[0], Partition.whole(size, n_jobs=None)
     if not given:
         points = order_by_points(whole, points).move(points)
@@ -104,6 +142,7 @@ def halos(size: int, *, given: bool = False) -> None:
         order = np.argsort(np.concatenate(found))
         adjacency = adjacency[order][:, order]
     print(f"{adjacency.nnz / size:.1f} entries a vertex")
+    shapes = {}
     for n_partitions in (2, 4, 16, 100):
         bounds = np.arange(n_partitions + 1) * size // n_partitions
         cut, halo, peers = [], [], []
@@ -117,6 +156,8 @@ def halos(size: int, *, given: bool = False) -> None:
             f"{n_partitions} partitions: cut {sum(cut) / adjacency.nnz:.1%}; largest halo "
             f"{max(halo) * n_partitions / size:.2f} of a partition; at most {max(peers)} peers"
         )
+        shapes[n_partitions] = max(halo) * n_partitions / size, max(peers)
+    return shapes
 
 
 def exact_model(steps: int | None) -> dict[str, Any]:
@@ -133,21 +174,33 @@ def warm_cluster(folder: Path, n_workers: int, memory: str = "3GB") -> Iterator[
         with tempfile.TemporaryDirectory(dir=folder) as output:
             options = {"partitions": n_workers, "model": "exact", "max_iter": 2}
             distsparse.cluster(data, output, unlabeled=-1, client=client, **options)
-        client.run(count_bytes)
+        client.run(keep_tally)
         yield client
 
 
-def count_bytes(dask_worker: Any) -> None:
-    """From now on, this worker adds up what its partitions send, by stage."""
-    sent, pack = Counter(), transport._Parcel.pack
+def keep_tally(dask_worker: Any) -> None:
+    """From now on, this worker adds up by stage what it sends, and its time on coarse graphs."""
+    tally, pack, run = Counter(), transport._Parcel.pack, Coarsening.run
+
+    def add(name: str, amount: float) -> None:
+        tally[name, stage_of(get_worker().get_current_task())] += amount
 
     def counted(parcel: Any) -> list:
         outline, *frames = packed = pack(parcel)
-        stage = str(get_worker().get_current_task()).strip("('").partition("-")[0]
-        sent[stage] += len(outline) + sum(frame.data.nbytes for frame in frames)
+        add("bytes", len(outline) + sum(frame.data.nbytes for frame in frames))
+        add("messages", 1)
         return packed
 
-    dask_worker.sent, transport._Parcel.pack = sent, counted
+    def timed(coarsening: Coarsening, solver: Any) -> Any:
+        began, found = time.perf_counter(), run(coarsening, solver)
+        add("serial", time.perf_counter() - began)
+        return found
+
+    dask_worker.tally, transport._Parcel.pack, Coarsening.run = tally, counted, timed
+
+
+def stage_of(key: object) -> str:
+    return str(key).strip("('").partition("-")[0]
 
 
 def data_set(folder: Path, size: int) -> tuple[Path, np.ndarray]:
@@ -167,7 +220,7 @@ def measure(client: Client, folder: Path, size: int, **settings: Any) -> dict[st
         seconds = {"total": time.perf_counter() - began}
         error = np.mean((cube["label"].to_numpy() != truth)[N_LABELS:])
     for task in stream.data:
-        stage, (*_, times) = str(task["key"]).strip("('").partition("-")[0], task["startstops"]
+        stage, (*_, times) = stage_of(task["key"]), task["startstops"]
         seconds[stage] = max(seconds.get(stage, 0), times["stop"] - times["start"])
     choices = cube.attrs["choices"]
     print(
@@ -177,8 +230,8 @@ def measure(client: Client, folder: Path, size: int, **settings: Any) -> dict[st
         f"  views {choices['views']}; {choices['n_iter']} steps; residuals {choices['residuals']}; "
         f"{len(workers - client.nthreads().keys())} workers lost"
     )
-    sent = sum(client.run(lambda dask_worker: dask_worker.sent).values(), Counter())
-    print("  MB sent:", ", ".join(f"{stage} {count / 1e6:.0f}" for stage, count in sent.items()))
+    tally = sum(client.run(lambda dask_worker: dask_worker.tally).values(), Counter())
+    print("  MB sent:", {stage: tally["bytes", stage] / 1e6 for stage in ("build", "solve")})
     spent = (activities(client) - before).most_common(8)
     print("  core-seconds:", ", ".join(f"{name} {value:.1f}" for name, value in spent), flush=True)
     return seconds
@@ -201,6 +254,7 @@ def peak_gigabytes() -> float:
 @dataclass(frozen=True, kw_only=True)
 class ExchangeJob(Job):
     kind = "clustering"
+    seconds: dict[int, float] = field(default_factory=dict)
 
     def inputs(self) -> dict:
         return {}
@@ -212,10 +266,7 @@ class ExchangeJob(Job):
         return 0
 
     def execute(self, run: Run) -> dict:
-        for n_bytes, seconds in run_team(run, "exchange", time_swaps, np.arange(3), 0).items():
-            print(
-                f"{n_bytes:>10,} bytes: {1e3 * seconds:.2f} ms, {n_bytes / seconds / 1e9:.2f} GB/s"
-            )
+        self.seconds.update(run_team(run, "exchange", time_swaps, np.arange(3), 0))
         return {}
 
 

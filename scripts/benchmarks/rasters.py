@@ -124,8 +124,9 @@ def on_two_workers(line, side, memory):
     print(f"{seconds:.0f} s. Peak GB: workers {' and '.join(workers)}, client {client}")
     cube = distsparse.open_cube("out.zarr")
     is_wrong, n_rows = cube["label"].values != truth, cube["label"].encoding["chunks"][0]
-    at_borders = is_wrong[np.isin(np.arange(len(truth)) % n_rows, (0, n_rows - 1))]
-    print(f"Error: {is_wrong.mean():.2%}; in rows at a block's border: {at_borders.mean():.2%}")
+    borders = np.arange(n_rows, len(truth) - 2, n_rows)[:, None]
+    at, beside = (is_wrong[borders + steps].mean() for steps in ([-1, 0], [-2, 1]))
+    print(f"Error: {is_wrong.mean():.2%}; at blocks' borders {at:.2%}; one row in {beside:.2%}")
     print(cube.attrs["choices"])
 
 

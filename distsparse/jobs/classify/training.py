@@ -23,7 +23,7 @@ from distsparse.features.shapes import is_image, shifted_shape, signal_length
 from distsparse.io.datasets import Layout, layout, open_dataset, shared_layout
 from distsparse.io.options import ReadOptions, parse_shape
 from distsparse.io.rasters.pixels import pixels_of
-from distsparse.io.samples import rows_source, usable
+from distsparse.io.samples import labels_of, rows_source, usable
 from distsparse.jobs.encoding import encode_on_workers
 from distsparse.jobs.runtime.executors import timed
 from distsparse.jobs.runtime.job import Source
@@ -106,8 +106,8 @@ class TrainingData:
 
     @cached_property
     def profile(self) -> Profile:
-        parameters, samples = self._classifier().get_params(), self._samples()
-        facts = (len(samples), parameters, samples.sparse)
+        n_labeled = sum(np.count_nonzero(labels_of(dataset)[1]) for dataset in self._datasets)
+        facts = (int(n_labeled), self._classifier().get_params(), self._samples().sparse)
         return Profile(layout(self._datasets[0]), *facts)
 
     def encode(self, run: Run) -> Encoded | None:

@@ -148,3 +148,11 @@ def test_what_cannot_fit_is_refused_before_any_work(files, tmp_path, monkeypatch
     with pytest.raises(InputError, match="on every worker"):
         classify(*files, tmp_path / "out.zarr", occlusion=True)
     assert not (tmp_path / "out.zarr").exists()
+
+
+def test_unlabelled_samples_take_no_room_in_the_plan(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "room_of", lambda worker: 200_000)
+    images, truth = load_digits(return_X_y=True)
+    np.savez(data := tmp_path / "a.npz", X=images, y=np.where(np.arange(1797) < 30, truth, -1))
+    cube = classify(data, images[:30], tmp_path / "out.zarr", unlabeled=-1)
+    assert_array_equal(cube["label"], truth[:30])
