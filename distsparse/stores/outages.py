@@ -98,7 +98,10 @@ class _Outage:
         if not is_passing(error):
             if type(error).__module__.startswith(_CLIENT_LIBRARIES):
                 raise JobError(f"Cannot reach {self._location}: {describe(error)}.") from None
-            raise error
+            try:
+                raise error
+            finally:
+                del error  # The cycle with this frame would pin every caller's arrays in memory.
         seconds = time.monotonic() - self._began
         if seconds >= patience() or not _is_patient.get():
             raise StoreOutage(

@@ -1,10 +1,14 @@
 """A store that fails for a moment ends no job, and one that stays away is named."""
 
 import errno
+import gc
 import itertools
 import time
+import weakref
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFile, MemoryFileSystem
@@ -15,6 +19,7 @@ from distsparse.jobs.launch import run_job
 from distsparse.jobs.runtime import coordinator
 from distsparse.jobs.runtime.lease import latest_attempt
 from distsparse.stores import locations, outages
+from distsparse.stores.outages import retrying
 from distsparse.stores.patient import PatientFileSystem
 from tests.jobs.runtime.conftest import background, job, script  # noqa: F401
 from tests.jobs.squares import errors, pid_of_round, wait_until
@@ -159,3 +164,17 @@ def test_an_empty_attempt_file_holds_the_lease_until_it_expires(job, monkeypatch
     monkeypatch.setenv("DISTSPARSE_TIMEOUT", "0.2")
     run_job(replace(job, rounds=2), overwrite=True)
     assert latest_attempt(job.output).number == 3
+
+
+def test_a_missing_file_keeps_none_of_its_callers_arrays_in_memory(tmp_path):
+    def work():
+        points = np.zeros(3)
+        with suppress(FileNotFoundError):
+            retrying("here", (tmp_path / "missing").read_bytes)
+        return weakref.ref(points)
+
+    gc.disable()
+    try:
+        assert work()() is None
+    finally:
+        gc.enable()
