@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -179,7 +180,8 @@ class ClusterJob(Job):
             k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
             # About half of a point's neighbours have it among their own.
             n_entries += int(1.5 * n_samples * k)
-        return GraphSize(n_samples, n_entries, n_classes)
+        width = math.prod(self._input.dataset["data"].shape[1:]) if self._input.has_features else 0
+        return GraphSize(n_samples, n_entries, n_classes, width, settings.model != "quadratic")
 
     def _settings(self) -> Settings:
         settings, dataset = dict(self.settings), self._input.dataset

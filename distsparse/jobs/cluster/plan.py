@@ -9,9 +9,10 @@ from distsparse.jobs.runtime.executors import Worker
 
 # A product with fewer entries than this takes little longer than the exchange of its halo.
 _ENTRIES_PER_PARTITION = 3_000_000
-_BYTES_PER_ENTRY = 40
-_BYTES_PER_VERTEX = 600
-_BYTES_PER_SCORE = 32
+_BYTES_PER_ENTRY = 22
+_BYTES_PER_VERTEX = 200
+_BYTES_PER_SCORE, _BYTES_PER_ADMM_SCORE = 20, 80
+_WIDEST_POINT = 256  # Wider samples are reduced.
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,17 @@ class GraphSize:
     n_vertices: int
     n_entries: int
     n_classes: int
+    n_features: int = 0
+    uses_admm: bool = False
 
     def n_bytes(self, n_partitions: int) -> float:
         """The peak of memory, summed over the partitions."""
         # The size of a halo over that of its partition, as found in eight dimensions.
         halo = min(0.05 * (n_partitions - 1), 5)
-        per_vertex = _BYTES_PER_VERTEX * (1 + halo) + _BYTES_PER_SCORE * self.n_classes
+        per_vertex = (_BYTES_PER_VERTEX + 4 * min(self.n_features, _WIDEST_POINT)) * (1 + halo)
+        per_vertex += self.n_classes * (
+            _BYTES_PER_ADMM_SCORE if self.uses_admm else _BYTES_PER_SCORE
+        )
         return self.n_vertices * per_vertex + self.n_entries * _BYTES_PER_ENTRY
 
     @property

@@ -11,7 +11,7 @@ def workers(count, threads=1, memory=3e9):
 
 
 def points(count):
-    return GraphSize(count, 30 * count, 10)
+    return GraphSize(count, 30 * count, 10, 64)
 
 
 def test_the_partition_count_follows_size_threads_and_memory():
@@ -21,6 +21,7 @@ def test_the_partition_count_follows_size_threads_and_memory():
     assert choose_partitions(points(2_000_000), workers(100)) == 20
     assert choose_partitions(points(2_000_000), workers(1)) == 2
     assert choose_partitions(points(2_000_000), workers(1, memory=16e9)) == 1
+    assert choose_partitions(points(5_000_000), workers(2, memory=4e9)) == 2
 
 
 @given(
