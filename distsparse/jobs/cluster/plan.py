@@ -12,7 +12,7 @@ _ENTRIES_PER_PARTITION = 3_000_000
 _BYTES_PER_ENTRY = 22
 _BYTES_PER_VERTEX = 200
 _BYTES_PER_SCORE, _BYTES_PER_ADMM_SCORE = 20, 80
-_WIDEST_POINT = 256  # Wider samples are reduced.
+_WIDEST_POINT = 256  # Most views of wider samples have fewer components.
 
 
 @dataclass(frozen=True)
