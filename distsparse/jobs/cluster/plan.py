@@ -30,9 +30,8 @@ class GraphSize:
         # The size of a halo over that of its partition, as found in eight dimensions.
         halo = min(0.05 * (n_partitions - 1), 5)
         per_vertex = (_BYTES_PER_VERTEX + 4 * min(self.n_features, _WIDEST_POINT)) * (1 + halo)
-        per_vertex += self.n_classes * (
-            _BYTES_PER_ADMM_SCORE if self.uses_admm else _BYTES_PER_SCORE
-        )
+        per_score = _BYTES_PER_ADMM_SCORE if self.uses_admm else _BYTES_PER_SCORE
+        per_vertex += per_score * self.n_classes
         return self.n_vertices * per_vertex + self.n_entries * _BYTES_PER_ENTRY
 
     @property
