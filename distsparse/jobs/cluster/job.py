@@ -180,7 +180,8 @@ class ClusterJob(Job):
             k = neighbor_count(settings.affinity, settings.n_neighbors, n_samples)
             # About half of a point's neighbours have it among their own.
             n_entries += int(1.5 * n_samples * k)
-        width = math.prod(self._input.dataset["data"].shape[1:]) if self._input.has_features else 0
+        data = self._input.dataset.get("data")  # A later round has none.
+        width = 0 if data is None else math.prod(data.shape[1:])
         return GraphSize(n_samples, n_entries, n_classes, width, settings.model != "quadratic")
 
     def _settings(self) -> Settings:

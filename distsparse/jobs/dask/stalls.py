@@ -13,6 +13,7 @@ from typing import Any
 
 from dask.typing import Key
 from distributed import Client, Scheduler, SchedulerPlugin
+from distributed.comm import CommClosedError
 from tornado.ioloop import PeriodicCallback
 
 from distsparse.errors import JobError
@@ -25,15 +26,21 @@ logger = logging.getLogger(__name__)
 LOST = "The connection to the scheduler was lost."
 
 _MARK = "distsparse"
+_TRIES = 3
 _LOOK_MILLISECONDS = 500
 
 
 def ask(client: Client, question: Callable[[], Any], seconds: float | None = None) -> Any:
     """The result of `question`, a call of `client` that Dask would wait for without limit."""
 
-    async def put() -> Any:
-        answer = question()  # In its own event loop, a client returns awaitables.
-        return await answer if inspect.isawaitable(answer) else answer
+    async def put(n_tries: int = _TRIES) -> Any:
+        try:
+            answer = question()  # In its own event loop, a client returns awaitables.
+            return await answer if inspect.isawaitable(answer) else answer
+        except CommClosedError:  # One of the client's connections may break while it lives on.
+            if n_tries == 1:
+                raise
+        return await put(n_tries - 1)
 
     if client.status != "running":
         raise JobError(LOST)
