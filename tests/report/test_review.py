@@ -201,10 +201,10 @@ def test_the_examples_are_the_nearest_labelled_samples_of_each_class(points):
             assert examples == nearest[nearest % 3 == "abc".index(name[0])][:3].tolist()
 
 
-def test_a_review_stands_without_its_input(points, open_page, caplog):
+def test_a_review_stands_without_its_input(points, open_page, capsys):
     Path("points.npz").unlink()
     run("review points.zarr -n 2 -o page.html")
-    assert "can be named but not shown" in caplog.text
+    assert "can be named but not shown" in capsys.readouterr().err
     page = open_page("page.html")
     assert page.locator("#shown").text_content() == "4"
     page.keyboard.press("2")
